@@ -1,0 +1,13 @@
+"""Barcodes: a grey picture in, bits out. Nothing here knows of DICOM.
+
+>>> import numpy as np
+>>> ramp = np.arange(10_000, dtype=np.uint16).reshape(100, 100)
+>>> [len(code) for code in encode(ramp, [get_kind("rbc4"), get_kind("edge")])]
+[64, 128]
+
+The bits are the same on every machine; docs/barcodes.md specifies them.
+"""
+
+from dicombar.barcodes.registry import KINDS, Kind, encode, get_kind
+
+__all__ = ["KINDS", "Kind", "encode", "get_kind"]

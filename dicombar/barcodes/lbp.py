@@ -1,0 +1,22 @@
+"""Local binary patterns as a barcode: section 4 of the Radon barcode paper."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dicombar.barcodes.thumbnail import Integers, Thumbnail, halve
+
+# Row and column in the 3×3 window, clockwise from its top left corner.
+_NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
+
+
+def lbp(thumbnail: Thumbnail) -> NDArray[np.bool_]:
+    """Return the local patterns of the 32×32 picture."""
+    return local_patterns(halve(thumbnail))
+
+
+def local_patterns(picture: Integers) -> NDArray[np.bool_]:
+    """Give each inner pixel 8 bits, set for the neighbours that are at least as bright."""
+    centres = picture[1:-1, 1:-1]
+    height, width = centres.shape
+    planes = [picture[y : y + height, x : x + width] >= centres for y, x in _NEIGHBOURS]
+    return np.stack(planes, axis=-1).ravel()

@@ -1,0 +1,87 @@
+"""The 64×64 area average that every barcode starts from: the only pass over the whole frame."""
+
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+SIDE = 64
+WHITE = 1 << 20
+"""The level of the brightest cell: high enough to keep soft tissue apart beside metal."""
+
+Grey = NDArray[np.unsignedinteger[Any]]
+Integers = NDArray[np.int64]
+Thumbnail = Integers
+"""`SIDE` × `SIDE` levels from 0 to `WHITE`."""
+
+_WIDEST = 1 << 14
+
+
+def make_thumbnail(grey: Grey) -> Thumbnail:
+    """Stretch or shrink a picture to a square, and scale it so that its brightest cell is white."""
+    sums = area_sums(grey)
+    peak = max(int(sums.max()), 1)
+    # A correctly rounded quotient of exact operands cannot tell k·a / k·b from a / b. Past 2**53
+    # a float is no longer exact, but Python's integers still divide that way.
+    shares = sums.astype(np.float64 if peak <= 1 << 53 else object) / peak
+    return np.rint(np.asarray(shares, np.float64) * WHITE).astype(np.int64)
+
+
+def halve(levels: Integers) -> Integers:
+    """Sum each 2×2 block."""
+    rows = levels[::2] + levels[1::2]
+    return rows[:, ::2] + rows[:, 1::2]
+
+
+def area_sums(grey: Grey) -> Integers:
+    """Return each cell's exact mean times the number of pixels, which is a whole number.
+
+    At the limits, 2**30 pixels of 32 bits, that is below 2**62.
+    """
+    height, width = grey.shape
+    if width > max(height, _WIDEST):
+        # The working arrays are SIDE rows of the full width, which could dwarf a flat strip.
+        return area_sums(grey.T).T
+    rows, parts = _cuts(height)
+    sums = SIDE * _shrink_columns(_sum_bands(grey, rows))
+    if height % SIDE:
+        # A row that a cut runs through was counted below the cut: move its upper part across.
+        moved = parts[1:-1, None] * _shrink_columns(grey[rows[1:-1]])
+        sums[:-1] += moved
+        sums[1:] -= moved
+    return sums
+
+
+@lru_cache(maxsize=256)
+def _cuts(length: int) -> tuple[Integers, Integers]:
+    """Return the pixel in which each of the cells' borders falls, and how far in, in 64ths."""
+    return np.divmod(np.arange(SIDE + 1, dtype=np.int64) * length, SIDE)
+
+
+def _sum_bands(grey: Grey, rows: Integers) -> Grey:
+    """Sum the whole rows from each cut to the next, in the narrowest (so fastest) safe dtype."""
+    height, width = grey.shape
+    dtype = np.min_scalar_type((height // SIDE + 1) * (256**grey.itemsize - 1))
+    bands = np.empty((SIDE, width), dtype)
+    if height % SIDE == 0:
+        np.add.reduce(grey.reshape(SIDE, -1, width), axis=1, dtype=dtype, out=bands)
+    else:
+        # Down the rows, np.add.reduceat is six times slower than this loop.
+        for band, (top, bottom) in zip(bands, pairwise(rows.tolist()), strict=True):
+            np.add.reduce(grey[top:bottom], axis=0, dtype=dtype, out=band)
+    return bands
+
+
+def _shrink_columns(lines: Grey) -> Integers:
+    """Return the area sums along each line, in 64ths of a pixel."""
+    width = lines.shape[1]
+    columns, parts = _cuts(width)
+    sums: Integers = np.add.reduceat(lines, columns[:-1], axis=1, dtype=np.int64)
+    sums *= SIDE * (columns[:-1] < columns[1:])  # reduceat gives an empty run its first value
+    if width % SIDE:
+        moved = parts[1:-1] * lines[:, columns[1:-1]].astype(np.int64)
+        sums[:, :-1] += moved
+        sums[:, 1:] -= moved
+    return sums
