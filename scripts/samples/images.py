@@ -26,26 +26,26 @@ def new_object(patient: str, modality: str, sop_class: uid.UID, number: int = 1)
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
     dataset.update(
-        {
-            "SOPClassUID": sop_class,
-            "SOPInstanceUID": stable_uid(patient, modality, number),
-            "PatientName": f"SYNTHETIC^{patient}",
-            "PatientID": patient,
-            "PatientBirthDate": "",
-            "PatientSex": "",
-            "StudyInstanceUID": stable_uid(patient),
-            "StudyID": "1",
-            "StudyDate": DATE,
-            "StudyTime": TIME,
-            "StudyDescription": "Synthetic phantom",
-            "AccessionNumber": "",
-            "ReferringPhysicianName": "",
-            "Modality": modality,
-            "SeriesInstanceUID": stable_uid(patient, modality),
-            "SeriesNumber": 1,
-            "InstanceNumber": number,
-            "Manufacturer": "dicombar",
-        }
+        item(
+            SOPClassUID=sop_class,
+            SOPInstanceUID=stable_uid(patient, modality, number),
+            PatientName=f"SYNTHETIC^{patient}",
+            PatientID=patient,
+            PatientBirthDate="",
+            PatientSex="",
+            StudyInstanceUID=stable_uid(patient),
+            StudyID="1",
+            StudyDate=DATE,
+            StudyTime=TIME,
+            StudyDescription="Synthetic phantom",
+            AccessionNumber="",
+            ReferringPhysicianName="",
+            Modality=modality,
+            SeriesInstanceUID=stable_uid(patient, modality),
+            SeriesNumber=1,
+            InstanceNumber=number,
+            Manufacturer="dicombar",
+        )
     )
     return dataset
 
@@ -67,23 +67,23 @@ def ct_slice(patient: str, level: int, hounsfield: NDArray[np.int16]) -> Dataset
     dataset = new_object(patient, "CT", uid.CTImageStorage, level + 1)
     corner = round(-head.SPACING_MM * (head.SIZE - 1) / 2, 2)
     dataset.update(
-        {
-            "BodyPartExamined": "HEAD",
-            "PatientPosition": "HFS",
-            "FrameOfReferenceUID": stable_uid(patient, "frame of reference"),
-            "PositionReferenceIndicator": "",
-            "ImagePositionPatient": [corner, corner, level * head.STEP_MM],
-            "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
-            "PixelSpacing": [head.SPACING_MM] * 2,
-            "SliceThickness": head.STEP_MM,
-            "KVP": 120,
-            "AcquisitionNumber": 1,
-            "RescaleIntercept": -1024,
-            "RescaleSlope": 1,
-            "RescaleType": "HU",
-            "WindowCenter": 40,
-            "WindowWidth": 100,
-        }
+        item(
+            BodyPartExamined="HEAD",
+            PatientPosition="HFS",
+            FrameOfReferenceUID=stable_uid(patient, "frame of reference"),
+            PositionReferenceIndicator="",
+            ImagePositionPatient=[corner, corner, level * head.STEP_MM],
+            ImageOrientationPatient=[1, 0, 0, 0, 1, 0],
+            PixelSpacing=[head.SPACING_MM] * 2,
+            SliceThickness=head.STEP_MM,
+            KVP=120,
+            AcquisitionNumber=1,
+            RescaleIntercept=-1024,
+            RescaleSlope=1,
+            RescaleType="HU",
+            WindowCenter=40,
+            WindowWidth=100,
+        )
     )
     _set_pixels(dataset, (hounsfield + 1024).astype(np.uint16))
     dataset.ImageType.append("AXIAL")
