@@ -1,0 +1,109 @@
+"""`tag` beside a plain script and dcmodify; a repeated `tag` beside listing the folder."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from . import corpora
+from .corpora import Corpus
+from .harness import (
+    DICOMBAR,
+    SHARED,
+    Bench,
+    Contender,
+    Output,
+    Table,
+    expect,
+    expect_statuses,
+    remove,
+)
+
+PLAIN_TAG = SHARED / "baselines/plain_tag.py"
+
+
+def run(bench: Bench) -> Table:
+    table = Table("Tagging")
+    for corpus in (corpora.ct_slices(bench), corpora.radiographs(bench)):
+        table.notes.append(corpus.note)
+        _first_tag(bench, corpus, table)
+        _repeated_tag(bench, corpus, table)
+    table.notes.append("dicombar's times include fsync and indexing; plain_tag.py does neither.")
+    return table
+
+
+def _first_tag(bench: Bench, corpus: Corpus, table: Table) -> None:
+    folder, count = bench.work / "files", len(corpus.files)
+    target = bench.work / "written"
+
+    def prepare() -> None:
+        bench.clear_index()
+        corpus.copy_to(folder)
+        remove(target)
+        target.mkdir()
+
+    def check(output: Output) -> None:
+        expect_statuses(output, "tagged", count)
+        _expect_creator(folder, b"DICOMBAR", count)
+
+    contenders = {"dicombar": Contender([DICOMBAR, "tag", "--json", folder], check, prepare)}
+    if PLAIN_TAG.exists():
+        contenders["plain_tag.py"] = Contender(
+            [sys.executable, PLAIN_TAG, folder, target],
+            lambda _: _expect_creator(target, b"PLAIN", count),
+            prepare,
+        )
+    else:
+        table.notes.append("No row for plain_tag.py: ../shared/baselines/plain_tag.py is absent.")
+    if shutil.which("dcmodify"):
+        insert = 'dcmodify -nb -i "(0071,0010)=INSERTED" "$0"/* && sync'
+        contenders["dcmodify"] = Contender(
+            ["sh", "-c", insert, folder],
+            lambda _: _expect_creator(folder, b"INSERTED", count),
+            prepare,
+        )
+    else:
+        table.notes.append("No row for dcmodify: it is not installed (Debian: dcmtk).")
+
+    seconds = bench.race(contenders)
+    what, ours = f"`tag`, {corpus.name}", seconds["dicombar"]
+    if "plain_tag.py" in seconds:
+        table.compare(what, ours, "plain_tag.py", seconds["plain_tag.py"], faster=12)
+    if "dcmodify" in seconds:
+        table.compare(what, ours, "`dcmodify -nb` and `sync`", seconds["dcmodify"], within=2)
+    if len(seconds) == 1:
+        table.add(what, f"{ours:.2f} s")
+
+
+def _repeated_tag(bench: Bench, corpus: Corpus, table: Table) -> None:
+    folder, count = bench.work / "files", len(corpus.files)
+    bench.clear_index()
+    corpus.tagged_copy(bench, folder)
+    before = _identities(folder)
+
+    def check(output: Output) -> None:
+        expect_statuses(output, "unchanged", count)
+        expect("files rewritten by a repeated tag", len(_identities(folder) - before), 0)
+
+    seconds = bench.race(
+        {
+            "dicombar, again": Contender([DICOMBAR, "tag", "--json", folder], check),
+            "find": Contender(
+                ["find", folder, "-type", "f", "-printf", r"%s %T@\n"],
+                lambda output: expect("files listed", len(output.stdout.splitlines()), count),
+            ),
+        }
+    )
+    what = f"`tag` again, {corpus.name}"
+    table.compare(what, seconds["dicombar, again"], "`find -printf`", seconds["find"])
+
+
+def _expect_creator(folder: Path, creator: bytes, count: int) -> None:
+    found = 0
+    for path in folder.iterdir():
+        with path.open("rb") as file:
+            found += creator in file.read(32_768)
+    expect(f"files with the private creator {creator.decode()}", found, count)
+
+
+def _identities(folder: Path) -> set[tuple[int, int]]:
+    return {(stat.st_ino, stat.st_mtime_ns) for stat in map(Path.stat, folder.iterdir())}
