@@ -8,6 +8,7 @@
 The bits are the same on every machine; docs/barcodes.md specifies them.
 """
 
+from dicombar.barcodes.edge import invert_edge, mirror_edge
 from dicombar.barcodes.registry import KINDS, Kind, encode, get_kind
 
-__all__ = ["KINDS", "Kind", "encode", "get_kind"]
+__all__ = ["KINDS", "Kind", "encode", "get_kind", "invert_edge", "mirror_edge"]

@@ -1,22 +1,111 @@
-"""The edge barcode: which way the edges run in each part of the picture."""
+"""The edge barcode: which way the edges run in each part of the picture.
+
+An 8×8 grid is fitted to the picture, so that it follows the anatomy wherever that lies in the
+frame. Each cell gets 16 bits, one for each direction, set where the cell holds much edge of that
+direction. Nothing is learnt.
+
+Floats are used for speed, in ways that give the same result everywhere: each elementwise step is
+one correctly rounded operation, and whatever is summed is first rounded to a whole number.
+"""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dicombar.barcodes.thumbnail import Thumbnail
+from dicombar.barcodes.thumbnail import SIDE, Thumbnail
 
-_DIRECTIONS = np.array([(7, 0), (5, 5), (0, 7), (-5, 5), (-7, 0), (-5, -5), (0, -7), (5, -5)])
+Floats = NDArray[np.floating[Any]]
+
+_CELLS = 8
+_DIRECTIONS = 16
+_INNER = SIDE - 2  # the pixels that have all four neighbours
+
+# One vote is at most _STRONGEST · _STEPS and its weight at most _NEAREST, so that a column of
+# them sums to under 2**24 and is exact in single precision.
+_STRONGEST = 1024
+_STEPS = 8
+_NEAREST = 32
+
+_PIXELS = np.arange(_INNER * _INNER).reshape(_INNER, _INNER)
+_OFFSETS = np.arange(1.0 - _INNER, _INNER, 2)  # of each line from the middle, in half pixels
+_CENTRAL = _INNER**2 - _OFFSETS**2
+_CELL_CENTRES = np.arange(_CELLS)[:, None] - (_CELLS - 1) / 2
 
 
 def edge(thumbnail: Thumbnail) -> NDArray[np.bool_]:
-    """Mark the signed and unsigned orientations that are above their cell's mean."""
-    dy, dx = np.gradient(thumbnail.astype(np.float64))
-    length = np.sqrt(dx * dx + dy * dy) + 1
-    x, y = dx / length, dy / length
-    vectors = np.array([[x, y], [x * x - y * y, 2 * x * y]]).reshape(2, 2, 1, 64, 64)
-    cosines = (vectors * _DIRECTIONS.T[:, :, None, None]).sum(axis=1)
-    votes = np.rint(np.maximum(cosines - 4, 0) * np.sqrt(length))
-    pool = np.maximum(24 - abs(2 * np.arange(64) - 16 * np.arange(8)[:, None] - 7), 0.0)
-    cells = pool @ votes @ pool.T
-    bits: NDArray[np.bool_] = 8 * cells > cells.sum(axis=1, keepdims=True)
-    return bits.ravel()
+    """Return the bits by row of the grid, then column, then direction."""
+    levels = thumbnail.smooth().astype(np.float32)
+    dx = levels[1:-1, 2:] - levels[1:-1, :-2]
+    dy = levels[2:, 1:-1] - levels[:-2, 1:-1]
+    energy = dx * dx + dy * dy
+    strength = _saturate(energy)
+
+    # Collimators, tables and frames run along the axes and anatomy seldom does, so oblique edges
+    # have five times the say in where the grid goes.
+    obliqueness = abs(dx * dy) / np.maximum(energy, 1)  # from 0 to 1/2
+    detail = np.rint(strength * (1 + 8 * obliqueness)).astype(np.float64)
+    rows, columns = _fit_grid(np.array([detail @ _CENTRAL, _CENTRAL @ detail]) * _CENTRAL)
+
+    bands = rows.astype(np.float32) @ _vote(dx, dy, strength)
+    cells = bands.reshape(-1, _INNER).astype(np.float64) @ columns.T
+    totals = cells.reshape(_DIRECTIONS, -1).T.ravel()
+    # One threshold for the whole picture, not one a cell: the bits then also say where edges are.
+    middle = totals.size // 2 - 1
+    bits: NDArray[np.bool_] = totals > np.partition(totals, middle)[middle]
+    return bits
+
+
+def mirror_edge(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Turn edge barcodes, 128 bytes along the last axis, into those of the left-right mirror."""
+    bits = np.unpackbits(codes).reshape(-1, _CELLS, _CELLS, _DIRECTIONS)
+    reflected = (_DIRECTIONS // 2 - np.arange(_DIRECTIONS)) % _DIRECTIONS
+    return np.packbits(bits[:, :, ::-1, reflected]).reshape(codes.shape)
+
+
+def invert_edge(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Turn edge barcodes into those of the negative, give or take a few bits of rounding."""
+    # Every gradient turns half way round, which swaps each cell's two bytes.
+    return codes.reshape(-1, 2)[:, ::-1].reshape(codes.shape)
+
+
+def _saturate(energy: Floats) -> Floats:
+    """Rate each gradient against the picture's mean: noise counts nil, and metal as bone does."""
+    total = int(np.rint(np.sqrt(energy)).sum(dtype=np.float64))
+    mean = np.float32(total // energy.size + 1)
+    strength: Floats = np.rint(_STRONGEST * (energy / (energy + mean * mean)))
+    return strength
+
+
+def _fit_grid(profiles: Floats) -> Floats:
+    """Return each line's weight in each cell, so that cells get about equal shares of the detail.
+
+    `profiles` is the detail in each row and in each column. The result's axes are: rows or columns,
+    cell, line.
+    """
+    running = profiles.cumsum(axis=1)
+    total = running[:, -1:]
+    ranks = (2 * running - profiles - total) / np.maximum(total, 1)  # from -1 to 1
+    # In cells from the middle. One part in eight is the line's true place, which steadies the grid.
+    places = 3.5 * ranks + _OFFSETS / (2 * _INNER)
+    # Cells overlap, reaching 4/3 of the way to the next, so that a small shift flips few bits.
+    distances = abs(places[:, None] - _CELL_CENTRES)
+    weights: Floats = np.maximum(_NEAREST - np.rint(0.75 * _NEAREST * distances), 0)
+    return weights
+
+
+def _vote(dx: Floats, dy: Floats, strength: Floats) -> Floats:
+    """Share each pixel's strength between the two nearest directions; return a plane for each."""
+    # The way round a diamond stands in for the angle, since arctan2 differs between machines.
+    quarter = _DIRECTIONS * _STEPS // 4
+    slant = np.rint(quarter * (dy / np.maximum(abs(dx) + abs(dy), 1))).astype(np.intp)
+    turn = np.where(dx < 0, 2 * quarter - slant, slant)
+    before = turn // _STEPS
+    beyond = strength * (turn - before * _STEPS).astype(np.float32)
+
+    # Directions run from -4 to 12 here; negative indices wrap round, as the circle does.
+    votes = np.zeros(_DIRECTIONS * _PIXELS.size, np.float32)
+    slots = before * _PIXELS.size + _PIXELS
+    votes[slots] = _STEPS * strength - beyond
+    votes[slots + _PIXELS.size] = beyond
+    return votes.reshape(_DIRECTIONS, _INNER, _INNER)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from dicombar.barcodes.thumbnail import Integers, Thumbnail, halve
+from dicombar.barcodes.thumbnail import Integers, Thumbnail
 
 # Row and column in the 3×3 window, clockwise from its top left corner.
 _NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
@@ -11,7 +11,7 @@ _NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
 
 def lbp(thumbnail: Thumbnail) -> NDArray[np.bool_]:
     """Return the local patterns of the 32×32 picture."""
-    return local_patterns(halve(thumbnail))
+    return local_patterns(thumbnail.halved())
 
 
 def local_patterns(picture: Integers) -> NDArray[np.bool_]:

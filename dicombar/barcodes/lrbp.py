@@ -5,14 +5,14 @@ from numpy.typing import NDArray
 
 from dicombar.barcodes.lbp import local_patterns
 from dicombar.barcodes.radon import project
-from dicombar.barcodes.thumbnail import Thumbnail, halve
+from dicombar.barcodes.thumbnail import Thumbnail
 
 _SIDE = 32
 
 
 def lrbp(thumbnail: Thumbnail, *, angles: int) -> NDArray[np.bool_]:
     """Return the local patterns of the sinogram, one angle a row, resized to 32×32."""
-    sinogram = project(halve(thumbnail), angles).reshape(angles, _SIDE, -1).sum(axis=2)
+    sinogram = project(thumbnail.halved(), angles).reshape(angles, _SIDE, -1).sum(axis=2)
     # Interpolate between angles: repeating rows would spend most bits on comparing equals.
     # Positions are in 31sts of a step, so that the first and last rows are measured angles.
     positions = np.arange(_SIDE)[:, None] * (angles - 1)

@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicombar.barcodes.radon import BINS, project
-from dicombar.barcodes.thumbnail import Thumbnail, halve
+from dicombar.barcodes.thumbnail import Thumbnail
 
 
 def rbc(thumbnail: Thumbnail, *, angles: int) -> NDArray[np.bool_]:
     """Mark where each projection reaches the median of its non-zero values."""
-    projections = project(halve(thumbnail), angles)
+    projections = project(thumbnail.halved(), angles)
     # No value lies between the two middle ones, so the upper serves as well as their mean.
     middles = (BINS + (projections == 0).sum(axis=1)) // 2
     medians = np.sort(projections)[np.arange(angles), np.minimum(middles, BINS - 1)]

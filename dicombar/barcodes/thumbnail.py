@@ -1,5 +1,6 @@
 """The 64×64 area average that every barcode starts from: the only pass over the whole frame."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -13,10 +14,26 @@ WHITE = 1 << 20
 
 Grey = NDArray[np.unsignedinteger[Any]]
 Integers = NDArray[np.int64]
-Thumbnail = Integers
-"""`SIDE` × `SIDE` levels from 0 to `WHITE`."""
 
 _WIDEST = 1 << 14
+
+
+@dataclass(frozen=True, eq=False)
+class Thumbnail:
+    """`SIDE` × `SIDE` levels from 0 to `WHITE`, and the size of the picture they were made from."""
+
+    levels: Integers
+    height: int
+    width: int
+
+    def halved(self) -> Integers:
+        """Return the 32×32 picture of the paper: the sum of each 2×2 block."""
+        rows = self.levels[::2] + self.levels[1::2]
+        return rows[:, ::2] + rows[:, 1::2]
+
+    def smooth(self) -> Integers:
+        """Return the levels without the steps, all along the axes, that enlarging leaves."""
+        return _blend(_blend(self.levels, self.height).T, self.width).T
 
 
 def make_thumbnail(grey: Grey) -> Thumbnail:
@@ -26,13 +43,8 @@ def make_thumbnail(grey: Grey) -> Thumbnail:
     # A correctly rounded quotient of exact operands cannot tell k·a / k·b from a / b. Past 2**53
     # a float is no longer exact, but Python's integers still divide that way.
     shares = sums.astype(np.float64 if peak <= 1 << 53 else object) / peak
-    return np.rint(np.asarray(shares, np.float64) * WHITE).astype(np.int64)
-
-
-def halve(levels: Integers) -> Integers:
-    """Sum each 2×2 block."""
-    rows = levels[::2] + levels[1::2]
-    return rows[:, ::2] + rows[:, 1::2]
+    levels = np.rint(np.asarray(shares, np.float64) * WHITE).astype(np.int64)
+    return Thumbnail(levels, *grey.shape)
 
 
 def area_sums(grey: Grey) -> Integers:
@@ -85,3 +97,14 @@ def _shrink_columns(lines: Grey) -> Integers:
         sums[:, :-1] += moved
         sums[:, 1:] -= moved
     return sums
+
+
+def _blend(levels: Integers, height: int) -> Integers:
+    """Average down the columns over one pixel of the original, which interpolates linearly."""
+    if height >= SIDE:
+        return levels
+    apart = abs(np.arange(SIDE) - np.arange(SIDE)[:, None])
+    overlaps = np.clip(SIDE + height - 2 * height * apart, 0, 2 * height).astype(np.float64)
+    sums = (overlaps @ levels).astype(np.int64)  # exact, and far faster than an integer product
+    blended: Integers = sums // overlaps.sum(axis=1, keepdims=True).astype(np.int64)
+    return blended
