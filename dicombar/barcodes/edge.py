@@ -70,10 +70,11 @@ def invert_edge(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 def _saturate(energy: Floats) -> Floats:
-    """Rate each gradient against the picture's mean: noise counts nil, and metal as bone does."""
-    total = int(np.rint(np.sqrt(energy)).sum(dtype=np.float64))
-    mean = np.float32(total // energy.size + 1)
-    strength: Floats = np.rint(_STRONGEST * (energy / (energy + mean * mean)))
+    """Rate each gradient against a typical one: noise counts for little, and metal as bone."""
+    # A mean of square roots, which a few huge gradients at an implant or padding hardly move.
+    total = int(np.rint(np.sqrt(np.sqrt(energy))).sum(dtype=np.float64))
+    typical = np.float32(2 * total**2 // energy.size**2 + 1)
+    strength: Floats = np.rint(_STRONGEST * (energy / (energy + typical * typical)))
     return strength
 
 
