@@ -1,4 +1,4 @@
-"""The errors that dicombar raises. Each names the file, the cause and, where there is one, the mend."""
+"""dicombar's errors. Each names the file, the cause and, if there is one, the mend."""
 
 import os
 
@@ -57,6 +57,8 @@ class ProtectedFileError(DicombarError):
 
 class FileChangedError(DicombarError):
     """Another program changed the file between our reading and our writing."""
+
+    REASON = "changed by another program meanwhile"
 
 
 class IndexAccessError(DicombarError):

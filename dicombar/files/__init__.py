@@ -1,0 +1,54 @@
+"""Find files, locate their elements by offset, splice bytes, and replace files atomically."""
+
+from dicombar.files.dicomfile import DicomFile, open_dicom, parse_excerpt
+from dicombar.files.discover import (
+    Folder,
+    StrPath,
+    ancestors,
+    count_files,
+    is_under,
+    list_folder,
+    resolve,
+    resolve_roots,
+    sweep_folder,
+    walk_folders,
+)
+from dicombar.files.elements import Encoding
+from dicombar.files.protection import check_editable, check_replaceable
+from dicombar.files.replace import (
+    Replacements,
+    make_folders,
+    stamp_of,
+    sync_file,
+    sync_folder,
+)
+from dicombar.files.splice import Edit, Element, edited_data_set, edited_file, plan_edits
+
+__all__ = [
+    "DicomFile",
+    "Edit",
+    "Element",
+    "Encoding",
+    "Folder",
+    "Replacements",
+    "StrPath",
+    "ancestors",
+    "check_editable",
+    "check_replaceable",
+    "count_files",
+    "edited_data_set",
+    "edited_file",
+    "is_under",
+    "list_folder",
+    "make_folders",
+    "open_dicom",
+    "parse_excerpt",
+    "plan_edits",
+    "resolve",
+    "resolve_roots",
+    "stamp_of",
+    "sweep_folder",
+    "sync_file",
+    "sync_folder",
+    "walk_folders",
+]

@@ -1,0 +1,248 @@
+"""An open DICOM file, as the offsets of its top-level elements (PS3.10 section 7).
+
+>>> with open_dicom("chest.dcm") as dicom:
+...     dicom.text(0x00080060)
+'DX'
+"""
+
+import contextlib
+import io
+import os
+import stat
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO, Self, cast
+
+import pydicom
+from pydicom.dataelem import RawDataElement
+from pydicom.tag import BaseTag
+
+from dicombar.errors import DamagedFileError, LimitError, NoImageError, NotDicomError, UsageError
+from dicombar.files import elements
+from dicombar.files.elements import EXPLICIT_BIG, EXPLICIT_LITTLE, IMPLICIT_LITTLE, Encoding, Span
+
+MAX_INFLATED = 4 * 2**30
+CHUNK = 2**20
+PIXEL_TAGS = (0x7FE00010, 0x7FE00008, 0x7FE00009)  # integer, float, double
+
+_TRANSFER_SYNTAX = 0x00020010
+_DEFLATED = ("1.2.840.10008.1.2.1.99", "1.2.840.10008.1.2.4.95", "1.2.840.10008.1.2.4.205")
+_PREAMBLE = 128
+_END_OF_META = 0x00030000
+_END_OF_HEADER = 0x7FE00000
+
+
+class DicomFile:
+    """The elements before the pixel data are located at once, the rest by `walk_to_end`.
+
+    For a deflated file, all offsets count inflated bytes.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+        self.spans: dict[int, Span] = {}
+        self.size = file.seek(0, os.SEEK_END)
+        self.start = self._walk_meta()
+        """Where the data set starts, after the preamble and the meta header."""
+        self.syntax = self.text(_TRANSFER_SYNTAX)
+        self.deflated = self.syntax in _DEFLATED
+        if self.deflated:
+            self._inflate()
+        self.encoding = _detect_encoding(self.read(self.start, 8))
+        self.end = self._skip_command_set()
+        """Where the elements located so far end."""
+        self._walk(_END_OF_HEADER)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.file.close()
+
+    def walk_to_end(self) -> None:
+        """Locate the remaining elements. Stray bytes after whole pixel data are no damage."""
+        try:
+            self._walk(elements.DELIMITERS)
+            if self.pixel_tag is None and any(
+                chunk.strip(b"\0") for chunk in self.chunks(self.end, self.size)
+            ):
+                raise DamagedFileError(f"malformed: no element starts at byte {self.end:,}")
+        except DamagedFileError:
+            if self.pixel_tag is None:
+                raise
+
+    @property
+    def pixel_tag(self) -> int | None:
+        return next((tag for tag in PIXEL_TAGS if tag in self.spans), None)
+
+    def read(self, offset: int, size: int) -> bytes:
+        self.file.seek(offset)
+        return self.file.read(size)
+
+    def chunks(self, start: int, end: int) -> Iterator[bytes]:
+        """A range of the file, a piece at a time."""
+        for offset in range(start, end, CHUNK):
+            yield self.read(offset, min(CHUNK, end - offset))
+
+    def value(self, tag: int) -> bytes:
+        """An element's bytes; empty if it is absent."""
+        _, value, end = self.spans.get(tag, (0, 0, 0))
+        return self.read(value, end - value)
+
+    def text(self, tag: int) -> str:
+        """A UID or code string, unpadded; empty if it is absent."""
+        return self.value(tag).strip(b"\0 ").decode("latin-1")
+
+    def vr(self, tag: int) -> str | None:
+        header = self.read(self.spans[tag][0], 6)
+        return header[4:].decode() if self.encoding.explicit and elements.has_vr(header) else None
+
+    def fragments(self, tag: int) -> list[Span] | None:
+        """The fragments of encapsulated pixel data, offset table first; None for native data."""
+        _, value, end = self.spans[tag]
+        if self.read(value - 4, 4) != b"\xff\xff\xff\xff":
+            return None
+        found: list[Span] = []
+        elements.walk_items(self.file, value, end, self.encoding, found)
+        return found
+
+    def excerpt(self, tags: Iterable[int]) -> bytes:
+        """Those of the elements that are present, as stored: the input of `parse_excerpt`."""
+        spans = (self.spans[tag] for tag in tags if tag in self.spans)
+        return b"".join([self.read(start, end - start) for start, _, end in spans])
+
+    def dataset(self, tags: Iterable[int] | None = None) -> pydicom.Dataset:
+        """The named elements, or all between the meta header and the pixel data, for pydicom."""
+        if tags is None:
+            tags = (tag for tag in self.spans if _END_OF_META <= tag < _END_OF_HEADER)
+        return parse_excerpt(self.excerpt(tags), self.encoding)
+
+    def _walk(self, stop: int) -> None:
+        self.end = elements.walk(
+            self.file, self.end, self.size, self.encoding, self.spans, stop=stop
+        )
+
+    def _walk_meta(self) -> int:
+        head = self.read(0, _PREAMBLE + 4)
+        if head[_PREAMBLE:] == b"DICM":
+            position = _PREAMBLE + 4
+        elif head.startswith(b"DICM"):
+            position = 4
+        elif _starts_like_a_data_set(head):
+            position = 0
+        else:
+            raise NotDicomError("not DICOM")
+        first = self.read(position, 8)
+        if not first.startswith(b"\x02\0"):
+            return position
+        # What follows may be deflated or big endian, and must not be read as more of this group.
+        # So the stated group length bounds the walk, unless it proves wrong.
+        encoding = _detect_encoding(first)
+        if first.startswith(b"\x02\0\0\0"):
+            stated = position + 12 + int.from_bytes(self.read(position + 8, 4), "little")
+            with contextlib.suppress(DamagedFileError):
+                end = min(stated, self.size)
+                position = elements.walk(
+                    self.file, position, end, encoding, self.spans, stop=_END_OF_META
+                )
+        if self.read(position, 2) != b"\x02\0":
+            return position
+        return elements.walk(
+            self.file, position, self.size, encoding, self.spans, stop=_END_OF_META
+        )
+
+    def _skip_command_set(self) -> int:
+        """Some receivers save the C-STORE command in front of the data set."""
+        head = self.read(self.start, 12)
+        if not head.startswith(b"\0\0\0\0\x04\0\0\0"):
+            return self.start
+        end = min(self.size, self.start + 12 + int.from_bytes(head[8:], "little"))
+        self.encoding = _detect_encoding(self.read(end, 8))
+        return end
+
+    def _inflate(self) -> None:
+        # Deflate expands at most 1032-fold. A file that could pass the limit is measured first,
+        # so that it is refused without filling the disk.
+        if self.size * 1032 > MAX_INFLATED:
+            for _ in self._inflated_chunks():
+                pass
+        with contextlib.ExitStack() as on_error:
+            inflated = on_error.enter_context(tempfile.SpooledTemporaryFile(32 * CHUNK))
+            inflated.write(self.read(0, self.start))
+            for chunk in self._inflated_chunks():
+                inflated.write(chunk)
+            on_error.pop_all()
+        self.file.close()
+        self.file, self.size = cast(BinaryIO, inflated), inflated.tell()
+
+    def _inflated_chunks(self) -> Iterator[bytes]:
+        inflater, total = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        self.file.seek(self.start)
+        while not inflater.eof:
+            data = inflater.unconsumed_tail or self.file.read(CHUNK // 16)
+            try:
+                chunk = inflater.decompress(data, CHUNK)
+            except zlib.error as error:
+                raise DamagedFileError(f"malformed: cannot be inflated ({error})") from None
+            if not data and not chunk and not inflater.eof:
+                raise DamagedFileError("cut short: the deflated data set has no end")
+            total += len(chunk)
+            if total > MAX_INFLATED:
+                raise LimitError("past a limit: it inflates to more than 4 GiB")
+            yield chunk
+
+
+def open_dicom(source: str | os.PathLike[str] | pydicom.Dataset) -> DicomFile:
+    """Open a file, or a pydicom Dataset as the file that it would be saved as."""
+    if isinstance(source, pydicom.Dataset):
+        return DicomFile(_serialise(source))
+    if not stat.S_ISREG(os.stat(source).st_mode):
+        raise NoImageError("not a regular file")  # opening a pipe would wait for ever
+    file = open(source, "rb", buffering=16384)  # noqa: SIM115 - DicomFile closes it
+    try:
+        return DicomFile(file)
+    except BaseException:
+        file.close()
+        raise
+
+
+def parse_excerpt(excerpt: bytes, encoding: Encoding) -> pydicom.Dataset:
+    """Hand whole elements to pydicom, which knows what their values mean."""
+    implicit, little = not encoding.explicit, encoding.little_endian
+    raw = pydicom.filereader.data_element_generator(io.BytesIO(excerpt), implicit, little)
+    found: dict[BaseTag, pydicom.DataElement | RawDataElement] = {each.tag: each for each in raw}
+    dataset = pydicom.Dataset(found)
+    dataset.set_original_encoding(implicit, little, None)
+    return dataset
+
+
+def _serialise(dataset: pydicom.Dataset) -> BinaryIO:
+    syntax = getattr(dataset, "file_meta", {}).get("TransferSyntaxUID")
+    file = pydicom.filebase.DicomBytesIO()
+    file.is_implicit_VR = False
+    file.is_little_endian = syntax != pydicom.uid.ExplicitVRBigEndian
+    try:
+        dataset.walk(lambda *_: None)  # parses elements still raw, whose VR may be unknown
+        pydicom.filewriter.write_dataset(file, dataset)
+    except Exception as error:
+        raise UsageError(f"the Dataset cannot be encoded: {str(error).splitlines()[0]}") from error
+    named = b"" if syntax is None or syntax in _DEFLATED else syntax.encode()
+    meta = EXPLICIT_LITTLE.encode(_TRANSFER_SYNTAX, "UI", named)
+    return io.BytesIO(b"DICM".rjust(_PREAMBLE + 4, b"\0") + meta + file.getvalue())
+
+
+def _starts_like_a_data_set(head: bytes) -> bool:
+    """With no preamble, a file starts with a short, early element of group 0002 or 0008."""
+    if len(head) < 8:
+        return False
+    encoding = _detect_encoding(head)
+    group, number, length = encoding.bare_header.unpack_from(head)
+    return group in (2, 8) and number <= 0x70 and (encoding.explicit or length <= 1024)
+
+
+def _detect_encoding(first: bytes) -> Encoding:
+    """The first element tells the truth where the declared transfer syntax does not."""
+    if not elements.has_vr(first):
+        return IMPLICIT_LITTLE
+    return EXPLICIT_BIG if first[0] == 0 and first[1] != 0 else EXPLICIT_LITTLE

@@ -1,0 +1,98 @@
+"""Find the files under the paths that a user names, a folder at a time."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from dicombar.files.replace import is_temporary, sweep
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Folder:
+    """One folder's entries, by name and sorted. `error` says why it could not be listed."""
+
+    path: str
+    files: list[str] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
+    linked_folders: list[str] = field(default_factory=list)
+    leftovers: list[str] = field(default_factory=list)
+    error: OSError | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.files or self.folders or self.linked_folders or self.leftovers)
+
+
+def resolve(path: StrPath) -> str:
+    """The one name under which a path is indexed. A link to a file keeps its own name."""
+    if os.path.isdir(path):
+        return os.path.realpath(path)
+    folder, name = os.path.split(os.fspath(path).rstrip(os.sep))
+    return os.path.normpath(os.path.join(os.path.realpath(folder), name))
+
+
+def resolve_roots(paths: StrPath | Iterable[StrPath]) -> list[str]:
+    """The paths resolved, less any that another of them already covers."""
+    if isinstance(paths, str | os.PathLike):
+        paths = [paths]
+    roots = dict.fromkeys(map(resolve, paths))
+    return [root for root in roots if not any(each in roots for each in ancestors(root))]
+
+
+def ancestors(path: str) -> Iterator[str]:
+    """The folders above `path`, nearest first."""
+    while (parent := os.path.dirname(path)) != path:
+        yield (path := parent)
+
+
+def is_under(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(os.path.join(folder, ""))
+
+
+def walk_folders(root: str, *, skip: Collection[str] = ()) -> Iterator[Folder]:
+    """`root` and the folders below it. Links to folders are listed, never followed."""
+    pending = [root]
+    while pending:
+        folder = list_folder(pending.pop())
+        yield folder
+        below = (os.path.join(folder.path, name) for name in reversed(folder.folders))
+        pending.extend(path for path in below if path not in skip)
+
+
+def list_folder(path: str) -> Folder:
+    folder = Folder(path)
+    try:
+        # Listed whole before any work, since renaming files upsets a listing under way.
+        with os.scandir(path) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    folder.folders.append(entry.name)
+                elif entry.is_symlink() and os.path.isdir(entry):
+                    folder.linked_folders.append(entry.name)
+                elif is_temporary(entry.name):
+                    folder.leftovers.append(entry.name)
+                else:
+                    folder.files.append(entry.name)
+    except OSError as error:
+        return Folder(path, error=error)
+    folder.files.sort()
+    folder.folders.sort()
+    return folder
+
+
+def sweep_folder(folder: Folder) -> None:
+    """Remove what killed runs left here."""
+    for name in folder.leftovers:
+        sweep(os.path.join(folder.path, name))
+
+
+def count_files(roots: Iterable[str]) -> int:
+    """How many files a run over these roots will meet, for a progress bar."""
+    return sum(
+        sum(len(each.files) + len(each.linked_folders) for each in walk_folders(root))
+        if os.path.isdir(root)
+        else 1
+        for root in roots
+    )

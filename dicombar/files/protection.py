@@ -1,0 +1,53 @@
+"""The reasons for which a file is indexed but never rewritten."""
+
+import os
+import stat
+from collections.abc import Iterable
+
+from dicombar.errors import ProtectedFileError
+from dicombar.files.dicomfile import DicomFile
+
+_MAC_PARAMETERS, _SIGNATURES = 0x4FFE0001, 0xFFFAFFFA
+
+
+def check_replaceable(path: str) -> None:
+    """Raise ProtectedFileError unless a new file may take the place of this one."""
+    status = os.lstat(path)
+    if stat.S_ISLNK(status.st_mode):
+        raise ProtectedFileError("a symbolic link", path)
+    if status.st_nlink > 1:
+        raise ProtectedFileError("has other hard links", path)
+    # The mode is checked too, because root may write to anything.
+    if not status.st_mode & 0o222 or not os.access(path, os.W_OK):
+        raise ProtectedFileError("read-only", path)
+    if not os.access(os.path.dirname(path), os.W_OK):
+        raise ProtectedFileError("in a read-only folder", path)
+
+
+def check_editable(dicom: DicomFile, tags: Iterable[int]) -> None:
+    """Raise ProtectedFileError if editing these elements would break something in the file."""
+    if _is_also_tiff(dicom):
+        raise ProtectedFileError("also a TIFF file, whose offsets would shift")
+    if _SIGNATURES in dicom.spans and _may_be_signed(dicom, set(tags)):
+        raise ProtectedFileError("its digital signature would break")
+
+
+def _is_also_tiff(dicom: DicomFile) -> bool:
+    """Many preambles only look like TIFF: a live one has its first directory inside the file."""
+    head = dicom.read(0, 16)
+    field = {b"II*\0": head[4:8], b"MM\0*": head[4:8], b"II+\0": head[8:], b"MM\0+": head[8:]}
+    if head[:4] not in field:
+        return False
+    offset = int.from_bytes(field[head[:4]], "little" if head.startswith(b"II") else "big")
+    return 8 <= offset < dicom.size
+
+
+def _may_be_signed(dicom: DicomFile, tags: set[int]) -> bool:
+    """A signature covers the elements that it lists, and no others (PS3.3 C.12.1.1.3)."""
+    try:
+        parameters = dicom.dataset([_MAC_PARAMETERS]).MACParametersSequence
+        signed = [each["DataElementsSigned"] for each in parameters]
+        lists = [each.value if each.VM > 1 else [int(each.value)] for each in signed]
+    except Exception:
+        return True  # what it covers is unknown
+    return not lists or any(tags.intersection(listed) for listed in lists)

@@ -1,0 +1,198 @@
+"""Replace files atomically and durably, sharing the wait for the disk among a batch.
+
+>>> with Replacements() as batch:
+...     batch.stage(path, pieces, expect=stamp, like=path)
+...     stamps = batch.commit()
+"""
+
+import contextlib
+import errno
+import os
+import stat
+import sys
+import tempfile
+from collections.abc import Iterable
+from typing import BinaryIO, NamedTuple, Self
+
+from dicombar.errors import FileChangedError, ProtectedFileError
+
+if sys.platform != "win32":
+    import fcntl
+
+_PREFIX, _SUFFIX = ".dicombar-", ".tmp"
+
+
+def stamp_of(status: os.stat_result) -> str:
+    """What changes whenever a file does. Tools restore the first time, but not the second."""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+class _Staged(NamedTuple):
+    file: BinaryIO
+    temporary: str
+    target: str
+    expect: str | None
+
+
+class Replacements:
+    """New contents wait beside their targets until `commit`; leaving the block discards them."""
+
+    def __init__(self) -> None:
+        self._staged: list[_Staged] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        while self._staged:
+            _discard(self._staged.pop())
+
+    def stage(self, target: str, pieces: Iterable[bytes], *, expect: str | None, like: str) -> None:
+        """Write `pieces` for `target`, which must still have the stamp `expect` (None: not exist).
+
+        A file that replaces `like` takes all its attributes; a copy of `like` takes its mode.
+        """
+        descriptor, temporary = tempfile.mkstemp(_SUFFIX, _PREFIX, os.path.dirname(target))
+        file = open(descriptor, "wb", buffering=65536)  # noqa: SIM115 - open until the commit
+        self._staged.append(_Staged(file, temporary, target, expect))
+        try:
+            _try_lock(descriptor)
+            file.writelines(pieces)
+            file.flush()
+            if like == target:
+                _keep_attributes(like, descriptor, temporary)
+            else:
+                os.chmod(temporary, os.stat(like).st_mode & 0o777 | stat.S_IWUSR)
+            start_writeback(descriptor)
+        except BaseException:
+            _discard(self._staged.pop())
+            raise
+
+    def commit(self) -> dict[str, str | OSError | FileChangedError]:
+        """Sync, rename, sync the folders. Gives each target's new stamp, or why it has none."""
+        results: dict[str, str | OSError | FileChangedError] = {}
+        for staged in self._staged:
+            try:
+                sync_file(staged.file.fileno())
+            except OSError as error:
+                results[staged.target] = error
+        for staged in self._staged:
+            if staged.target not in results:
+                try:
+                    results[staged.target] = _swap(staged)
+                except (OSError, FileChangedError) as error:
+                    results[staged.target] = error
+        for folder in {os.path.dirname(target) for target in results}:
+            try:
+                sync_folder(folder)
+            except OSError as error:
+                results.update({path: error for path in results if os.path.dirname(path) == folder})
+        self.__exit__()
+        return results
+
+
+def is_temporary(name: str) -> bool:
+    return name.startswith(_PREFIX) and name.endswith(_SUFFIX)
+
+
+def sweep(path: str) -> None:
+    """Remove a temporary file that a killed run left. A live run holds a lock on its own."""
+    with contextlib.suppress(OSError):
+        with open(path, "rb") as file:
+            if not _try_lock(file.fileno()):
+                return
+        os.unlink(path)  # on Windows this fails while a live run has the file open
+
+
+def start_writeback(descriptor: int) -> None:
+    """Let the disk work while the next file is prepared, so that the sync finds little to do."""
+    if sys.platform == "linux":
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def sync_file(descriptor: int) -> None:
+    if sys.platform == "darwin":  # where fsync stops at the drive's cache
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
+def sync_folder(folder: str) -> None:
+    """Make the folder's new names durable, where the system has a way to."""
+    if sys.platform != "win32":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            sync_file(descriptor)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # some network file systems do not sync folders
+                raise
+        finally:
+            os.close(descriptor)
+
+
+def make_folders(folder: str, mode: int = 0o777) -> None:
+    """Like `os.makedirs`, with `mode` at every new level, and durable."""
+    if not os.path.isdir(folder):
+        parent = os.path.dirname(folder)
+        if parent != folder:
+            make_folders(parent, mode)
+        os.makedirs(folder, mode, exist_ok=True)
+        sync_folder(parent)
+
+
+def _swap(staged: _Staged) -> str:
+    try:
+        found = stamp_of(os.lstat(staged.target))
+    except FileNotFoundError:
+        found = None
+    if found != staged.expect:
+        raise FileChangedError(FileChangedError.REASON, staged.target)
+    if sys.platform == "win32":  # where an open file cannot be renamed
+        staged.file.close()
+        os.replace(staged.temporary, staged.target)
+        return stamp_of(os.stat(staged.target))
+    os.replace(staged.temporary, staged.target)
+    return stamp_of(os.fstat(staged.file.fileno()))
+
+
+def _discard(staged: _Staged) -> None:
+    with contextlib.suppress(OSError):
+        staged.file.close()
+    with contextlib.suppress(OSError):
+        os.unlink(staged.temporary)
+
+
+def _try_lock(descriptor: int) -> bool:
+    """False if another process holds the lock. A file system without locks counts as free."""
+    if sys.platform != "win32":
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+    return True
+
+
+def _keep_attributes(original: str, descriptor: int, temporary: str) -> None:
+    old, new = os.stat(original), os.fstat(descriptor)
+    try:
+        if sys.platform != "win32" and (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+            os.fchown(descriptor, old.st_uid, old.st_gid)
+        if sys.platform == "linux":
+            wanted, inherited = _extended_attributes(original), _extended_attributes(descriptor)
+            for name in inherited.keys() - wanted.keys():  # such as the folder's default ACL
+                os.removexattr(descriptor, name)
+            for name, value in wanted.items() - inherited.items():
+                os.setxattr(descriptor, name, value)
+        os.chmod(temporary, stat.S_IMODE(old.st_mode))
+    except PermissionError:
+        raise ProtectedFileError("its owner or attributes could not be kept", original) from None
+
+
+def _extended_attributes(file: str | int) -> dict[str, bytes]:
+    try:
+        return {name: os.getxattr(file, name) for name in os.listxattr(file)}
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise
+        return {}
