@@ -1,0 +1,112 @@
+"""The frames of a DICOM file."""
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom.uid import UID, MPEGTransferSyntaxes
+
+from dicombar.errors import DamagedFileError, DicombarError, NoImageError
+from dicombar.files import DicomFile, Encoding, parse_excerpt
+from dicombar.pixels.compressed import compressed_reader, yields_rgb
+from dicombar.pixels.grey import Grey, ybr_to_rgb
+from dicombar.pixels.layout import LAYOUT_TAGS, Layout, read_layout
+from dicombar.pixels.meaning import (
+    FUNCTIONAL_GROUP_TAGS,
+    MEANING_TAGS,
+    TRANSFORMATION_TAG,
+    Meaning,
+    read_meaning,
+)
+from dicombar.pixels.native import native_reader
+
+_SOP_CLASS, _META_SOP_CLASS, _PIXEL_URL = 0x00080016, 0x00020002, 0x00287FE0
+_DICOMDIR = "1.2.840.10008.1.3.10"
+
+
+class DicomFrames:
+    """Frames are numbered from 1 and decoded one at a time, on request."""
+
+    def __init__(self, dicom: DicomFile) -> None:
+        dicom.walk_to_end()
+        tag = dicom.pixel_tag
+        if tag is None:
+            raise _explain_missing_pixels(dicom)
+        if dicom.syntax in MPEGTransferSyntaxes:
+            raise NoImageError("a video")
+        with _blaming_the_file("malformed"):
+            self.layout, self._meaning = _describe(_pixel_attributes(dicom), dicom.encoding, tag)
+        self.count = self.layout.frames
+        self.shape = self.layout.rows, self.layout.columns
+        self._is_ybr = self.layout.samples == 3 and self.layout.photometric.startswith("YBR")
+        if (fragments := dicom.fragments(tag)) is None:
+            self._read = native_reader(dicom, tag, self.layout)
+        else:
+            self._read = compressed_reader(dicom, fragments, self.layout)
+            self._is_ybr &= not yields_rgb(dicom.syntax, self.layout)
+
+    def stored(self, frame: int) -> NDArray[Any]:
+        """The frame's stored values, without unused bits; colour as RGB."""
+        with _blaming_the_file("cannot be decoded"):
+            values = _drop_unused_bits(self._read(frame - 1), self.layout)
+            return ybr_to_rgb(values, self.layout.bits_stored) if self._is_ybr else values
+
+    def grey(self, frame: int) -> Grey:
+        return self._meaning.to_grey(self.stored(frame), frame - 1)
+
+
+@contextlib.contextmanager
+def _blaming_the_file(cause: str) -> Iterator[None]:
+    """pydicom and the decoders raise all sorts of errors over bad input."""
+    try:
+        yield
+    except (DicombarError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise DamagedFileError(f"{cause}: {str(error)[:200] or type(error).__name__}") from error
+
+
+def _pixel_attributes(dicom: DicomFile) -> bytes:
+    excerpt = dicom.excerpt(LAYOUT_TAGS + MEANING_TAGS)
+    # Functional groups can run to megabytes, and matter only if they hold a rescale.
+    rescale = dicom.encoding.bare_header.pack(*divmod(TRANSFORMATION_TAG, 0x10000), 0)[:4]
+    groups = (dicom.excerpt([tag]) for tag in FUNCTIONAL_GROUP_TAGS)
+    return excerpt + b"".join(each for each in groups if rescale in each)
+
+
+@functools.lru_cache(maxsize=16)
+def _describe(excerpt: bytes, encoding: Encoding, pixel_tag: int) -> tuple[Layout, Meaning]:
+    """Cached, since the files of a series describe their pixels with the same bytes."""
+    with warnings.catch_warnings(action="ignore"):
+        dataset = parse_excerpt(excerpt, encoding)
+        layout = read_layout(dataset, pixel_tag)
+        return layout, read_meaning(dataset, layout)
+
+
+def _drop_unused_bits(values: NDArray[Any], layout: Layout) -> NDArray[Any]:
+    """Old files keep overlays or noise in the bits round the stored value (PS3.5 8.1.1)."""
+    allocated, stored = layout.bits_allocated, layout.bits_stored
+    if stored == allocated or values.dtype.kind == "f":
+        return values
+    low = -(2 ** (stored - 1)) if values.dtype.kind == "i" else 0
+    if values.max() < low + 2**stored and (not low or values.min() >= low):
+        return values
+    return np.asarray((values << (allocated - 1 - layout.high_bit)) >> (allocated - stored))
+
+
+def _explain_missing_pixels(dicom: DicomFile) -> DicombarError:
+    with warnings.catch_warnings(action="ignore"):
+        sop_class = UID(dicom.text(_SOP_CLASS) or dicom.text(_META_SOP_CLASS))
+    if sop_class == _DICOMDIR:
+        return NoImageError("a DICOMDIR")
+    if _PIXEL_URL in dicom.spans:
+        return NoImageError("its pixels are kept elsewhere")
+    if "Image Storage" in sop_class.name or dicom.end == dicom.start:
+        return DamagedFileError("cut short: it ends before its pixel data")
+    return NoImageError("holds no image")

@@ -1,0 +1,76 @@
+"""The frames of a PNG, JPEG or TIFF file, or of an array."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from dicombar.errors import DamagedFileError, LimitError, UsageError
+from dicombar.pixels.grey import Grey, luminance, normalise
+from dicombar.pixels.layout import check_size
+
+_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+
+def is_picture(head: bytes) -> bool:
+    """Whether a file that starts with these four bytes is a picture."""
+    return head.startswith(_SIGNATURES)
+
+
+class PictureFrames:
+    """Each page of a TIFF is a frame; other pictures have one."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        with _blaming_the_picture():
+            self._image = image = Image.open(file, formats=("PNG", "JPEG", "TIFF"))
+            self.count: int = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+        self.shape = image.height, image.width
+        check_size(*self.shape, self.count)
+
+    def grey(self, frame: int) -> Grey:
+        with _blaming_the_picture():
+            self._image.seek(frame - 1)
+            image = ImageOps.exif_transpose(self._image)
+            if not image.mode.startswith(("I", "F")) and image.mode not in ("L", "RGB"):
+                black = Image.new("RGBA", image.size, "black")
+                image = Image.alpha_composite(black, image.convert("RGBA"))
+            return ArrayFrames(np.asarray(image)).grey(1)
+
+
+class ArrayFrames:
+    """An array of [frames ×] rows × columns [× 3 or 4 colours], as pydicom gives them."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self._colour = array.ndim > 2 and array.shape[-1] in (3, 4)
+        axes = array.ndim - self._colour
+        if axes not in (2, 3) or array.dtype.kind not in "buif" or not array.size:
+            raise UsageError(
+                f"an array of shape {array.shape} and type {array.dtype} is no image",
+                mend="pass numbers as [frames ×] rows × columns [× colours]",
+            )
+        self._frames = array if axes == 3 else array[np.newaxis]
+        self.count = len(self._frames)
+        self.shape = self._frames.shape[1], self._frames.shape[2]
+        check_size(*self.shape, self.count)
+
+    def grey(self, frame: int) -> Grey:
+        values = self._frames[frame - 1]
+        return normalise(luminance(values[..., :3]) if self._colour else values)
+
+
+@contextlib.contextmanager
+def _blaming_the_picture() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except Image.DecompressionBombError as error:
+        raise LimitError(f"past a limit: {error}") from None
+    except MemoryError:
+        raise
+    except Exception as error:
+        detail = "not a readable picture" if isinstance(error, UnidentifiedImageError) else error
+        raise DamagedFileError(f"cannot be decoded: {detail}") from error
