@@ -1,0 +1,12 @@
+"""The private block: barcodes to bytes in a file, and back.
+
+>>> with open_dicom("chest.dcm") as dicom:
+...     block = read_block(dicom)
+...     untagged = b"".join(edited_file(dicom, plan_block(dicom, None)))
+"""
+
+from dicombar.block.codec import pack, unpack
+from dicombar.block.model import Block, Scheme
+from dicombar.block.slots import plan_block, read_block
+
+__all__ = ["Block", "Scheme", "pack", "plan_block", "read_block", "unpack"]

@@ -1,0 +1,85 @@
+"""A block as the values of its elements, and back. docs/block.md specifies the format."""
+
+import functools
+import re
+import struct
+from collections.abc import Mapping
+
+from dicombar.block.model import DIGEST_SIZE, Block, Scheme
+from dicombar.errors import BlockError, NewerBlockError
+
+FORMAT_VERSION = 1
+
+# The last byte of each element's tag.
+VERSION, KINDS, DIGESTS, BARCODES = 0x01, 0x10, 0x11, 0x12
+
+DICTIONARY = {
+    VERSION: ("SH", "1", "Dicombar Format Version"),
+    KINDS: ("LO", "1-n", "Dicombar Frame Barcode Kinds"),
+    DIGESTS: ("OB", "1", "Dicombar Frame Digests"),
+    BARCODES: ("OB", "1", "Dicombar Frame Barcodes"),
+}
+"""Each element's VR, value multiplicity and name."""
+
+_SCHEME = re.compile(rb"([a-z][a-z0-9_.-]{0,39}):([0-9]{1,9}):([1-9][0-9]{0,5})")
+_PACKED = struct.Struct("<BI")
+
+
+def to_values(block: Block) -> dict[int, bytes]:
+    schemes = sorted(block.codes)
+    return {
+        VERSION: b"%d" % FORMAT_VERSION,
+        KINDS: "\\".join(map(str, schemes)).encode(),
+        DIGESTS: block.digests,
+        BARCODES: b"".join([block.codes[scheme] for scheme in schemes]),
+    }
+
+
+def from_values(values: Mapping[int, bytes]) -> Block:
+    version = values.get(VERSION, b"").strip(b"\0 ")
+    if not version.isdigit() or len(version) > 9 or not int(version):
+        raise BlockError("damaged block: it has no format version")
+    if int(version) > FORMAT_VERSION:
+        raise NewerBlockError(f"newer block: format {int(version)}", mend="upgrade dicombar")
+    digests = values.get(DIGESTS, b"")
+    frames, rest = divmod(len(digests), DIGEST_SIZE)
+    if rest or not frames:
+        raise BlockError("damaged block: its digests are missing or cut short")
+    return Block(digests, _split(values.get(KINDS, b""), values.get(BARCODES, b""), frames))
+
+
+def pack(block: Block) -> bytes:
+    """The block as one string of bytes, for an index to keep."""
+    values = to_values(block).items()
+    return b"".join([_PACKED.pack(number, len(value)) + value for number, value in values])
+
+
+def unpack(packed: bytes) -> Block:
+    values, end = {}, 0
+    while end + _PACKED.size <= len(packed):
+        number, length = _PACKED.unpack_from(packed, end)
+        end += _PACKED.size + length
+        values[number] = packed[end - length : end]
+    return from_values(values)
+
+
+def _split(kinds: bytes, barcodes: bytes, count: int) -> dict[Scheme, bytes]:
+    codes, end = {}, 0
+    for scheme in _parse_schemes(kinds):
+        start, end = end, end + count * scheme.size
+        codes[scheme] = barcodes[start:end]
+    if len(barcodes) not in (end, end + end % 2):
+        raise BlockError(f"damaged block: {len(barcodes):,} bytes of barcodes, not {end:,}")
+    return codes
+
+
+@functools.lru_cache(maxsize=32)
+def _parse_schemes(text: bytes) -> list[Scheme]:
+    schemes = []
+    for value in text.split(b"\\"):
+        if not (match := _SCHEME.fullmatch(value.strip(b"\0 "))):
+            raise BlockError(f"damaged block: {value[:64]!r} names no kind")
+        schemes.append(Scheme(match[1].decode(), int(match[2]), int(match[3])))
+    if len(set(schemes)) < len(schemes):
+        raise BlockError("damaged block: a kind is listed twice")
+    return schemes

@@ -1,0 +1,54 @@
+"""What a private block says."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from dicombar.barcodes import Kind
+from dicombar.pixels import BLANK
+
+DIGEST_SIZE = len(BLANK)
+
+
+class Scheme(NamedTuple):
+    """A kind of barcode at one version. Only barcodes of one scheme can be compared."""
+
+    name: str
+    version: int
+    bits: int
+
+    @classmethod
+    def of(cls, kind: Kind) -> "Scheme":
+        return cls(kind.name, kind.version, kind.bits)
+
+    @property
+    def size(self) -> int:
+        """Of one barcode, in bytes."""
+        return (self.bits + 7) // 8
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.version}:{self.bits}"
+
+
+class Block(NamedTuple):
+    """A digest for every frame and, in each scheme, a barcode for every frame, end to end."""
+
+    digests: bytes
+    codes: Mapping[Scheme, bytes]
+
+    @property
+    def frames(self) -> int:
+        return len(self.digests) // DIGEST_SIZE
+
+    def digest(self, frame: int) -> bytes:
+        return self.digests[(frame - 1) * DIGEST_SIZE : frame * DIGEST_SIZE]
+
+    def is_blank(self, frame: int) -> bool:
+        return self.digest(frame) == BLANK
+
+    def code(self, scheme: Scheme, frame: int) -> bytes:
+        return self.codes[scheme][(frame - 1) * scheme.size : frame * scheme.size]
+
+    def only(self, schemes: Iterable[Scheme]) -> "Block":
+        """The block with just those of its schemes that are named."""
+        wanted = set(schemes)
+        return self._replace(codes={s: codes for s, codes in self.codes.items() if s in wanted})

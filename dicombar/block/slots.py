@@ -1,0 +1,53 @@
+"""Where the block lies among a file's private elements (PS3.5 7.8.1)."""
+
+from dicombar.block.codec import DICTIONARY, from_values, to_values
+from dicombar.block.model import Block
+from dicombar.errors import ProtectedFileError
+from dicombar.files import DicomFile, Edit, Element, plan_edits
+
+GROUP = 0x0071
+CREATOR = "DICOMBAR"
+
+_SLOTS = range(0x10, 0x100)
+
+
+def read_block(dicom: DicomFile) -> Block | None:
+    """The file's block, or None. Values are taken as bytes, so UN reads like any other VR."""
+    slots = _our_slots(dicom, _private_numbers(dicom))
+    if not slots:
+        return None
+    first = GROUP << 16 | slots[0] << 8
+    return from_values({number: dicom.value(first | number) for number in DICTIONARY})
+
+
+def plan_block(dicom: DicomFile, block: Block | None) -> list[Edit]:
+    """The edits after which the file holds `block` and no other of ours."""
+    numbers = _private_numbers(dicom)
+    ours = _our_slots(dicom, numbers)
+    remove = [GROUP << 16 | number for number in numbers if _slot_of(number) in ours]
+    if block is None:
+        return plan_edits(dicom, GROUP, remove=remove)
+    # Elements whose creator was stripped still occupy their slot.
+    taken = {_slot_of(number) for number in numbers}
+    slot = ours[0] if ours else next((slot for slot in _SLOTS if slot not in taken), None)
+    if slot is None:
+        raise ProtectedFileError(f"group {GROUP:04X} has no free slot")
+    add = [Element(GROUP << 16 | slot, "LO", CREATOR.encode())] + [
+        Element(GROUP << 16 | slot << 8 | number, DICTIONARY[number][0], value)
+        for number, value in to_values(block).items()
+    ]
+    return plan_edits(dicom, GROUP, remove=remove, add=add)
+
+
+def _private_numbers(dicom: DicomFile) -> list[int]:
+    low, high = GROUP << 16, (GROUP + 1) << 16
+    return [tag - low for tag in dicom.spans if low < tag < high]
+
+
+def _our_slots(dicom: DicomFile, numbers: list[int]) -> list[int]:
+    return [n for n in numbers if n in _SLOTS and dicom.text(GROUP << 16 | n) == CREATOR]
+
+
+def _slot_of(number: int) -> int:
+    """Of a creator or of a data element."""
+    return number >> 8 or number
