@@ -1,0 +1,134 @@
+"""What a search reads, stored by column, so that a scan runs at the speed of memory.
+
+Each frame has a slot, the same in every column. A column is cut into segments of fixed size, each
+a blob that is written in place, inside the transaction that writes the file's row.
+"""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from dicombar.block import Scheme
+from dicombar.index.model import Record
+
+SEGMENT = 8192
+STRIP = 64
+"""Barcodes are cut into strips of this many bytes: faiss counts wider ones half as fast a bit."""
+
+VACANT, IMAGE, BLANK = 0, 1, 2
+"""The values of the column `role`."""
+
+_TYPES = {"role": "u1", "has": "u1", "folder": "<u4"}
+
+
+def key_of(text: str) -> int:
+    """A modality, series or patient as a column holds it."""
+    return xxhash.xxh3_64_intdigest(text.encode(errors="surrogatepass"))
+
+
+def strips_of(codes: bytes, scheme: Scheme) -> Iterator[tuple[str, NDArray[np.uint8]]]:
+    """Barcodes laid end to end, as rows of each of the scheme's columns, padded with zeros."""
+    rows = np.frombuffer(codes, np.uint8).reshape(-1, scheme.size)
+    for start in range(0, scheme.size, STRIP):
+        strip = np.zeros((len(rows), STRIP), np.uint8)
+        strip[:, : scheme.size - start] = rows[:, start : start + STRIP]
+        yield f"code {scheme} {start // STRIP}", strip
+
+
+def slots_for(record: Record) -> int:
+    """A file with no image takes one slot too, which gives its row a number."""
+    return record.block.frames if record.block else 1
+
+
+class Columns:
+    """The columns as one transaction sees them."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def segments(self) -> list[int]:
+        query = "SELECT segment FROM columns WHERE name = 'role' ORDER BY segment"
+        return [segment for (segment,) in self._connection.execute(query)]
+
+    def read(self, segment: int, name: str) -> NDArray[Any]:
+        """A value for each slot of the segment, or a row of bytes. What is unwritten is zero."""
+        dtype = _dtype_of(name)
+        if (row := self._row_of(segment, name)) is None:
+            return np.zeros(SEGMENT, dtype)
+        with self._connection.blobopen("columns", "data", row, readonly=True) as blob:
+            return np.frombuffer(blob.read(), dtype)
+
+    def append(self, first: int, records: Sequence[Record], folders: Sequence[int]) -> None:
+        """Fill the slots from `first` on. Every column is written, since slots are used again."""
+        counts = [slots_for(record) for record in records]
+        for name, values in (
+            ("folder", folders),
+            ("modality", [key_of(record.identity.modality) for record in records]),
+            ("patient", [key_of(record.identity.patient) for record in records]),
+            ("series", [key_of(record.series) for record in records]),
+        ):
+            self._write(name, first, np.repeat(np.array(values, _dtype_of(name)), counts))
+        self._write("role", first, np.frombuffer(b"".join(map(_roles, records)), np.uint8))
+
+        held = [record.block.codes if record.block else {} for record in records]
+        query = "SELECT name FROM columns WHERE segment >= ? AND name LIKE 'has %'"
+        for (name,) in self._connection.execute(query, (first // SEGMENT,)).fetchall():
+            self._write(name, first, np.zeros(sum(counts), np.uint8))
+        for scheme in {scheme for codes in held for scheme in codes}:
+            has = np.array([scheme in codes for codes in held], np.uint8)
+            self._write(f"has {scheme}", first, np.repeat(has, counts))
+            joined = b"".join(
+                codes.get(scheme) or bytes(count * scheme.size)
+                for codes, count in zip(held, counts, strict=True)
+            )
+            for name, strip in strips_of(joined, scheme):
+                self._write(name, first, strip)
+
+    def vacate(self, runs: Sequence[tuple[int, int]]) -> None:
+        """Empty these runs of (first slot, count), and drop the segments left with nothing."""
+        if not runs:
+            return
+        slots = np.concatenate([np.arange(first, first + count) for first, count in runs])
+        segments, offsets = np.divmod(slots, SEGMENT)
+        for segment in np.unique(segments).tolist():
+            roles = self.read(segment, "role").copy()
+            roles[offsets[segments == segment]] = VACANT
+            if roles.any():
+                self._write("role", segment * SEGMENT, roles)
+            else:
+                self._connection.execute("DELETE FROM columns WHERE segment = ?", (segment,))
+
+    def _write(self, name: str, first: int, values: NDArray[Any]) -> None:
+        width = _dtype_of(name).itemsize
+        while len(values):
+            segment, offset = divmod(first, SEGMENT)
+            part, values = values[: SEGMENT - offset], values[SEGMENT - offset :]
+            row = self._row_of(segment, name) or self._add(segment, name, SEGMENT * width)
+            with self._connection.blobopen("columns", "data", row) as blob:
+                blob.seek(offset * width)
+                blob.write(part.tobytes())
+            first += len(part)
+
+    def _row_of(self, segment: int, name: str) -> int | None:
+        query = "SELECT rowid FROM columns WHERE segment = ? AND name = ?"
+        found = self._connection.execute(query, (segment, name)).fetchone()
+        return found[0] if found else None
+
+    def _add(self, segment: int, name: str, size: int) -> int:
+        insert = "INSERT INTO columns VALUES (?, ?, zeroblob(?))"
+        return self._connection.execute(insert, (segment, name, size)).lastrowid or 0
+
+
+def _dtype_of(name: str) -> np.dtype[Any]:
+    family = name.partition(" ")[0]
+    return np.dtype((np.uint8, STRIP) if family == "code" else _TYPES.get(family, "<u8"))
+
+
+def _roles(record: Record) -> bytes:
+    if (block := record.block) is None:
+        return bytes([VACANT])
+    return bytes([BLANK if block.is_blank(n + 1) else IMAGE for n in range(block.frames)])

@@ -1,0 +1,96 @@
+"""The embedded index's SQLite file: its schema, its permissions and its transactions."""
+
+import contextlib
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+
+from dicombar.errors import IndexAccessError
+
+FILE_NAME = "index.sqlite"
+FORMAT_VERSION = 1
+
+_PATIENCE = 120  # seconds to wait for another writer
+_SCHEMA = f"""
+CREATE TABLE folders (id INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB NOT NULL UNIQUE);
+CREATE TABLE mount_points (path BLOB PRIMARY KEY);
+CREATE TABLE files (
+    slot INTEGER PRIMARY KEY,  -- the first of the file's run of slots in the columns
+    slots INTEGER NOT NULL,
+    folder INTEGER NOT NULL,
+    name BLOB NOT NULL,
+    stamp TEXT NOT NULL, state INTEGER NOT NULL, reason TEXT NOT NULL, schemes TEXT NOT NULL,
+    unchecked BLOB NOT NULL,
+    modality TEXT NOT NULL, patient TEXT NOT NULL,
+    study TEXT NOT NULL, series TEXT NOT NULL, instance TEXT NOT NULL,
+    block BLOB,
+    UNIQUE (folder, name)
+);
+CREATE INDEX files_without_barcodes ON files (folder, state) WHERE state > 3;
+CREATE TABLE columns (
+    segment INTEGER NOT NULL, name TEXT NOT NULL, data BLOB NOT NULL, UNIQUE (segment, name)
+);
+PRAGMA user_version = {FORMAT_VERSION}
+"""
+
+
+class Database:
+    """A connection for one thread. Readers never wait; writers take turns."""
+
+    def __init__(self, folder: str) -> None:
+        self.path = os.path.join(folder, FILE_NAME)
+        with self._explaining():
+            os.makedirs(folder, 0o700, exist_ok=True)
+            # SQLite gives its journal this file's mode. The file is opened only to create it,
+            # because closing it would drop the locks of this process's other connections.
+            with contextlib.suppress(FileExistsError):
+                os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
+            self._connection = sqlite3.connect(self.path, _PATIENCE, isolation_level=None)
+            self._connection.executescript(
+                "PRAGMA page_size = 16384; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32768;"
+                "PRAGMA journal_size_limit = 67108864; PRAGMA mmap_size = 2147418112"
+            )
+            if self._version() != FORMAT_VERSION:
+                self._create()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextlib.contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
+        with self._explaining(), self._connection:
+            self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield self._connection
+
+    def _version(self) -> int:
+        return int(self._connection.execute("PRAGMA user_version").fetchone()[0])
+
+    def _create(self) -> None:
+        if self._version() > FORMAT_VERSION:
+            raise IndexAccessError("made by a later release", self.path, "upgrade dicombar")
+        deadline = time.monotonic() + _PATIENCE
+        while True:  # this one statement reports "busy" at once instead of waiting
+            try:
+                self._connection.execute("PRAGMA journal_mode = WAL")
+                break
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+        with self.transaction(write=True) as connection:
+            if not self._version():
+                for statement in _SCHEMA.split(";"):
+                    connection.execute(statement)
+
+    @contextlib.contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.OperationalError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            mend = "mend that, or name another folder with --index"
+            raise IndexAccessError(f"cannot use the index: {cause}", self.path, mend) from error
+        except sqlite3.DatabaseError as error:
+            mend = "it is only a cache: delete it, then tag or index again"
+            raise IndexAccessError(f"the index is damaged: {error}", self.path, mend) from error

@@ -1,0 +1,109 @@
+"""The default back end: one SQLite file, with no server."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from dicombar.block import Scheme
+from dicombar.files import is_under
+from dicombar.index.database import Database
+from dicombar.index.interface import Index
+from dicombar.index.model import Coverage, Match, Probe, Record, Scope, Summary
+from dicombar.index.rows import Rows
+
+if TYPE_CHECKING:
+    import sqlite3
+
+    from dicombar.index.scan import Scan
+
+_PAGE = 1000
+
+
+class EmbeddedIndex(Index):
+    def __init__(self, folder: str) -> None:
+        self.location = folder
+        self._database = Database(folder)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def is_empty(self) -> bool:
+        with self._database.transaction() as connection:
+            return not connection.execute("SELECT 1 FROM files WHERE block NOTNULL").fetchone()
+
+    def put(self, records: Sequence[Record]) -> None:
+        if records:
+            with self._database.transaction(write=True) as connection:
+                Rows(connection).put(records)
+
+    def get(self, path: str) -> Record | None:
+        with self._database.transaction() as connection:
+            return Rows(connection).get(path)
+
+    def records(self, scope: Scope) -> Iterator[Record]:
+        for record in self._records_under(scope.roots):
+            wanted = not scope.modalities or record.identity.modality in scope.modalities
+            if wanted and not any(is_under(record.path, folder) for folder in scope.without):
+                yield record
+
+    def remove(self, paths: Collection[str]) -> list[str]:
+        if not paths:
+            return []
+        with self._database.transaction(write=True) as connection:
+            return Rows(connection).remove(paths)
+
+    def listing(self, folder: str) -> dict[str, Summary]:
+        with self._database.transaction() as connection:
+            return Rows(connection).listing(folder)
+
+    def folders(self, root: str | None = None) -> set[str]:
+        with self._database.transaction() as connection:
+            return set(
+                map(os.fsdecode, Rows(connection).folders([root] if root else None).values())
+            )
+
+    def mount_points(self) -> set[str]:
+        with self._database.transaction() as connection:
+            return {
+                os.fsdecode(path) for (path,) in connection.execute("SELECT * FROM mount_points")
+            }
+
+    def add_mount_point(self, folder: str) -> None:
+        with self._database.transaction(write=True) as connection:
+            connection.execute("REPLACE INTO mount_points VALUES (?)", (os.fsencode(folder),))
+
+    def coverage(self, schemes: Sequence[Scheme], scope: Scope) -> Coverage:
+        with self._database.transaction() as connection:
+            return _scan(connection, schemes, scope).coverage()
+
+    def nearest(
+        self, probes: Sequence[Probe], schemes: Sequence[Scheme], scope: Scope, k: int
+    ) -> list[list[Match]]:
+        with self._database.transaction() as connection:
+            return _scan(connection, schemes, scope).nearest(probes, k)
+
+    def nearest_series(
+        self, probes: Sequence[Probe], schemes: Sequence[Scheme], scope: Scope, k: int
+    ) -> list[Match]:
+        with self._database.transaction() as connection:
+            return _scan(connection, schemes, scope).nearest_series(probes, k)
+
+    def _records_under(self, roots: Collection[str]) -> Iterator[Record]:
+        yield from filter(None, map(self.get, roots))
+        with self._database.transaction() as connection:
+            folders = Rows(connection).folders(roots or None)
+        for folder in folders:
+            after = b""
+            while True:  # no transaction stays open while the caller works
+                with self._database.transaction() as connection:
+                    page = Rows(connection).in_folder(folder, after, _PAGE)
+                yield from page
+                if len(page) < _PAGE:
+                    break
+                after = os.fsencode(os.path.basename(page[-1].path))
+
+
+def _scan(connection: "sqlite3.Connection", schemes: Sequence[Scheme], scope: Scope) -> "Scan":
+    from dicombar.index.scan import Scan  # tagging need not wait for faiss to load
+
+    return Scan(connection, schemes, scope)

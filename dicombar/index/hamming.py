@@ -1,0 +1,61 @@
+"""Hamming distances in bulk, and the running selection of the smallest."""
+
+from collections.abc import Sequence
+
+import faiss
+import numpy as np
+from numpy.typing import NDArray
+
+FAR = 2**30
+"""The distance given to what must not match."""
+
+
+def distances_between(
+    queries: Sequence[NDArray[np.uint8]], codes: Sequence[NDArray[np.uint8]]
+) -> NDArray[np.int32]:
+    """Queries × codes, summed over strips. A strip is C-contiguous, with a row for each barcode."""
+    total = np.zeros((len(queries[0]), len(codes[0])), np.int32)
+    part = np.empty_like(total)
+    for left, right in zip(queries, codes, strict=True):
+        pointers = faiss.swig_ptr(left), faiss.swig_ptr(right)
+        faiss.hammings(*pointers, len(left), len(right), left.shape[1], faiss.swig_ptr(part))
+        total += part
+    return total
+
+
+class Leaders:
+    """For each of some queries, every slot seen that is no further than the k-th nearest.
+
+    All that tie for last place are kept, since ties are broken by path, which is not known here.
+    """
+
+    def __init__(self, queries: int, k: int) -> None:
+        self._k = k
+        self._smallest = np.empty((queries, 0), np.int32)
+        self._limits = np.full(queries, FAR - 1, np.int32)
+        self._found: list[list[tuple[NDArray[np.int32], NDArray[np.int64]]]] = [
+            [] for _ in range(queries)
+        ]
+
+    def offer(self, distances: NDArray[np.int32], slots: NDArray[np.int64]) -> None:
+        rows = np.flatnonzero(distances.min(axis=1) <= self._limits)
+        if self._smallest.shape[1] < self._k:
+            wider = min(len(slots), self._k - self._smallest.shape[1])
+            self._smallest = np.pad(self._smallest, ((0, 0), (0, wider)), constant_values=FAR - 1)
+        width = self._smallest.shape[1]
+        both = np.hstack([self._smallest[rows], distances[rows]])
+        both.partition(width - 1, axis=1)
+        self._smallest[rows] = both[:, :width]
+        if width == self._k:
+            self._limits[rows] = both[:, width - 1]
+        for row in rows.tolist():
+            near = distances[row] <= self._limits[row]
+            self._found[row].append((distances[row][near], slots[near]))
+
+    def of(self, query: int) -> list[tuple[int, int]]:
+        """The query's (distance, slot) pairs, in no set order."""
+        if not self._found[query]:
+            return []
+        distances, slots = map(np.concatenate, zip(*self._found[query], strict=True))
+        near = distances <= self._limits[query]
+        return list(zip(distances[near].tolist(), slots[near].tolist(), strict=True))

@@ -1,0 +1,76 @@
+"""What every back end offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from typing import Self
+
+from dicombar.block import Scheme
+from dicombar.index.model import Coverage, Match, Probe, Record, Scope, Summary
+
+
+class Index(ABC):
+    """A cache of barcodes by absolute path. Each call is atomic; any number may share the index."""
+
+    location: str
+    """Where the index is, fit to show."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def is_empty(self) -> bool:
+        """Whether it holds no barcodes at all."""
+
+    @abstractmethod
+    def put(self, records: Sequence[Record]) -> None:
+        """Add the records, in place of any with the same paths."""
+
+    @abstractmethod
+    def get(self, path: str) -> Record | None: ...
+
+    @abstractmethod
+    def records(self, scope: Scope) -> Iterator[Record]:
+        """The scope's records, in no set order, read a few at a time."""
+
+    @abstractmethod
+    def remove(self, paths: Collection[str]) -> list[str]:
+        """Drop these files, and all below these folders. Returns the files dropped."""
+
+    @abstractmethod
+    def listing(self, folder: str) -> dict[str, Summary]:
+        """The files known directly in `folder`, by name."""
+
+    @abstractmethod
+    def folders(self, root: str | None = None) -> set[str]:
+        """The folders, at or below `root` if given, that directly hold a known file."""
+
+    @abstractmethod
+    def mount_points(self) -> set[str]: ...
+
+    @abstractmethod
+    def add_mount_point(self, folder: str) -> None:
+        """Remember that a share was seen here, so that its absence is not taken for deletion."""
+
+    @abstractmethod
+    def coverage(self, schemes: Sequence[Scheme], scope: Scope) -> Coverage: ...
+
+    @abstractmethod
+    def nearest(
+        self, probes: Sequence[Probe], schemes: Sequence[Scheme], scope: Scope, k: int
+    ) -> list[list[Match]]:
+        """For each probe, the true first k by distance summed over `schemes`, path and frame."""
+
+    @abstractmethod
+    def nearest_series(
+        self, probes: Sequence[Probe], schemes: Sequence[Scheme], scope: Scope, k: int
+    ) -> list[Match]:
+        """The first k series by the median of each probe's nearest distance.
+
+        Each is given by its image nearest to any probe. All probes share the first's exclusions.
+        """

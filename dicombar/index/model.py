@@ -1,0 +1,98 @@
+"""What goes into an index and what comes out, whichever back end holds it."""
+
+import enum
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dicombar.block import Block
+
+
+class State(enum.IntEnum):
+    """The numbers are stored."""
+
+    TAGGED = 1
+    """The file holds the very block that the index does."""
+    INDEXED = 2
+    """The index holds barcodes that the file does not."""
+    NO_IMAGE = 3
+    PICTURE = 4
+    """A PNG, JPEG or TIFF file that nobody has asked to index."""
+    FAILED = 5
+
+
+class Identity(NamedTuple):
+    """What searches are filtered by. `patient` is a digest of the ID; "" is unknown."""
+
+    modality: str = ""
+    patient: str = ""
+    study: str = ""
+    series: str = ""
+    instance: str = ""
+
+
+class Record(NamedTuple):
+    """All that the index knows of one file, as it was when it had `stamp`."""
+
+    path: str
+    stamp: str
+    state: State
+    reason: str = ""
+    identity: Identity = Identity()
+    block: Block | None = None
+    unchecked: int = 0
+    """Bit n is set while frame n + 1 is known from the header alone, not from its pixels."""
+
+    @property
+    def series(self) -> str:
+        """A file that names no series is a series of its own."""
+        return self.identity.series or self.path
+
+
+class Summary(NamedTuple):
+    """Enough of a record to tell that its file needs no work."""
+
+    stamp: str
+    state: int
+    reason: str
+    schemes: str
+    """As text, with a space between them."""
+    checked: int
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which images a search covers."""
+
+    roots: Collection[str] = ()
+    """Files and folders; none means everything."""
+    without: Collection[str] = ()
+    """Folders to leave out."""
+    modalities: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class Probe:
+    """One query, with a barcode for each scheme of the search, and what must not match it."""
+
+    codes: tuple[bytes, ...]
+    not_paths: Collection[str] = ()
+    not_series: str = ""
+    not_patient: str = ""
+
+
+class Match(NamedTuple):
+    distance: float
+    record: Record
+    frame: int
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How much of a scope can be searched. Frames count as images."""
+
+    searched: int = 0
+    lacking_kind: int = 0
+    blank: int = 0
+    failed_files: int = 0
+    unindexed_pictures: int = 0

@@ -1,0 +1,165 @@
+"""The embedded index's tables of files and folders. Paths are bytes, as the system has them."""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from dicombar.block import pack, unpack
+from dicombar.index.columns import Columns, slots_for
+from dicombar.index.model import Identity, Record, State, Summary
+
+_SELECT = """
+SELECT slot, path, name, stamp, state, reason, unchecked, block,
+       modality, patient, study, series, instance
+FROM files JOIN folders ON folders.id = folder
+"""
+_AT_PATH = "folder = (SELECT id FROM folders WHERE path = ?) AND name = ?"
+_AT_OR_BELOW = "(path = ? OR path >= ? AND path < ?)"
+
+
+class Rows:
+    """The tables as one transaction sees them."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._execute = connection.execute
+        self._connection = connection
+
+    def put(self, records: Sequence[Record]) -> None:
+        folder_ids: dict[bytes, int] = {}
+        new, rows, freed = [], [], []
+        for record in {record.path: record for record in records}.values():
+            folder, name = _split(record.path)
+            if folder not in folder_ids:
+                folder_ids[folder] = self._ensure_folder(folder)
+            row = (folder_ids[folder], name, *_to_row(record))
+            query = "SELECT * FROM files WHERE folder = ? AND name = ?"
+            old = self._execute(query, row[:2]).fetchone()
+            if old and old[-6:] == row[-6:]:  # the same identity and block: the columns stand
+                self._execute(f"REPLACE INTO files VALUES ({_marks(old)})", (*old[:2], *row))
+                continue
+            if old:
+                freed.append(old[:2])
+            new.append(record)
+            rows.append(row)
+        self._drop(freed)
+        if new:
+            self._append(new, rows)
+
+    def remove(self, paths: Iterable[str]) -> list[str]:
+        select = "SELECT slot, slots, path, name FROM files JOIN folders ON folders.id = folder"
+        found: set[tuple[int, int, bytes, bytes]] = set()
+        for path in paths:
+            found.update(self._execute(f"{select} WHERE {_AT_PATH}", _split(path)))
+            found.update(self._execute(f"{select} WHERE {_AT_OR_BELOW}", _bounds(path)))
+            self._execute(f"DELETE FROM mount_points WHERE {_AT_OR_BELOW}", _bounds(path))
+        self._drop([row[:2] for row in found])
+        self._connection.executemany(
+            """DELETE FROM folders
+               WHERE path = ? AND NOT EXISTS (SELECT 1 FROM files WHERE folder = id)""",
+            {row[2:3] for row in found},
+        )
+        return sorted(_join(*row[2:]) for row in found)
+
+    def get(self, path: str) -> Record | None:
+        row = self._execute(f"{_SELECT} WHERE {_AT_PATH}", _split(path)).fetchone()
+        return _from_row(row) if row else None
+
+    def get_by_slot(self, first: int) -> Record:
+        return _from_row(self._execute(f"{_SELECT} WHERE slot = ?", (first,)).fetchone())
+
+    def in_folder(self, folder: int, after: bytes, count: int) -> list[Record]:
+        query = f"{_SELECT} WHERE folder = ? AND name > ? ORDER BY name LIMIT ?"
+        return [_from_row(row) for row in self._execute(query, (folder, after, count))]
+
+    def owner_of(self, slot: int) -> tuple[bytes, int]:
+        """The path, as bytes to sort by, and the first slot of the file that has this slot."""
+        query = """SELECT path, name, slot FROM files JOIN folders ON folders.id = folder
+                   WHERE slot <= ? ORDER BY slot DESC LIMIT 1"""
+        folder, name, first = self._execute(query, (slot,)).fetchone()
+        return os.path.join(folder, name), first
+
+    def slots_of(self, paths: Iterable[str]) -> list[int]:
+        query = f"SELECT slot, slots FROM files WHERE {_AT_PATH}"
+        runs = (run for path in paths for run in self._execute(query, _split(path)))
+        return [slot for first, count in runs for slot in range(first, first + count)]
+
+    def listing(self, folder: str) -> dict[str, Summary]:
+        query = """SELECT name, stamp, state, reason, schemes, unchecked = x'' FROM files
+                   WHERE folder = (SELECT id FROM folders WHERE path = ?)"""
+        rows = self._execute(query, (os.fsencode(folder),))
+        return {os.fsdecode(row[0]): Summary._make(row[1:]) for row in rows}
+
+    def folders(self, roots: Iterable[str] | None) -> dict[int, bytes]:
+        """The folders at or below `roots`, or all, by their ids."""
+        if roots is None:
+            return dict(self._execute("SELECT id, path FROM folders"))
+        query = f"SELECT id, path FROM folders WHERE {_AT_OR_BELOW}"
+        return dict(row for root in roots for row in self._execute(query, _bounds(root)))
+
+    def without_barcodes(self) -> list[tuple[int, int, int]]:
+        """The slot, folder and state of each failed file and unindexed picture."""
+        return self._execute("SELECT slot, folder, state FROM files WHERE state > 3").fetchall()
+
+    def _ensure_folder(self, path: bytes) -> int:
+        found = self._execute("SELECT id FROM folders WHERE path = ?", (path,)).fetchone()
+        insert = "INSERT INTO folders (path) VALUES (?) RETURNING id"
+        return int((found or self._execute(insert, (path,)).fetchall()[0])[0])
+
+    def _append(self, records: list[Record], rows: list[tuple[Any, ...]]) -> None:
+        last = self._execute("SELECT slot + slots FROM files ORDER BY slot DESC LIMIT 1").fetchone()
+        first = slot = last[0] if last else 0
+        numbered = []
+        for record, row in zip(records, rows, strict=True):
+            numbered.append((slot, count := slots_for(record), *row))
+            slot += count
+        self._connection.executemany(f"INSERT INTO files VALUES ({_marks(numbered[0])})", numbered)
+        Columns(self._connection).append(first, records, [row[0] for row in rows])
+
+    def _drop(self, runs: list[tuple[int, int]]) -> None:
+        self._connection.executemany("DELETE FROM files WHERE slot = ?", (run[:1] for run in runs))
+        Columns(self._connection).vacate(runs)
+
+
+def _to_row(record: Record) -> tuple[Any, ...]:
+    block, unchecked = record.block, record.unchecked
+    return (
+        record.stamp,
+        int(record.state),
+        record.reason.encode(errors="replace").decode(),
+        " ".join(map(str, block.codes)) if block else "",
+        unchecked.to_bytes((unchecked.bit_length() + 7) // 8),
+        *record.identity,
+        pack(block) if block else None,
+    )
+
+
+def _from_row(row: tuple[Any, ...]) -> Record:
+    _, folder, name, stamp, state, reason, unchecked, block, *identity = row
+    return Record(
+        _join(folder, name),
+        stamp,
+        State(state),
+        reason,
+        Identity(*identity),
+        unpack(block) if block else None,
+        int.from_bytes(unchecked),
+    )
+
+
+def _split(path: str) -> tuple[bytes, bytes]:
+    return os.path.split(os.fsencode(path))
+
+
+def _join(folder: bytes, name: bytes) -> str:
+    return os.fsdecode(os.path.join(folder, name))
+
+
+def _bounds(folder: str) -> tuple[bytes, bytes, bytes]:
+    """The parameters of `_AT_OR_BELOW`."""
+    prefix = os.fsencode(os.path.join(folder, ""))
+    return os.fsencode(folder), prefix, prefix[:-1] + bytes([prefix[-1] + 1])
+
+
+def _marks(row: Sequence[object]) -> str:
+    return ", ".join("?" * len(row))

@@ -1,0 +1,179 @@
+"""The embedded index's exact search: one pass over the columns, a segment at a time."""
+
+import functools
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dicombar.block import Scheme
+from dicombar.index.columns import BLANK, IMAGE, SEGMENT, Columns, key_of, strips_of
+from dicombar.index.hamming import FAR, Leaders, distances_between
+from dicombar.index.model import Coverage, Match, Probe, Scope, State
+from dicombar.index.rows import Rows
+
+_PROBES_AT_ONCE = 16  # so that their distances to one segment stay in the cache
+_FAR16 = 2**16 - 1  # FAR, in a table that is kept small
+
+
+class _Segment(NamedTuple):
+    """The searchable slots of a segment, and their values in the columns that the search reads."""
+
+    slots: NDArray[np.int64]
+    columns: dict[str, NDArray[Any]]
+
+
+class _Probes:
+    """Some probes, as arrays."""
+
+    def __init__(self, probes: Sequence[Probe], schemes: Sequence[Scheme], rows: Rows) -> None:
+        self.count = len(probes)
+        self._strips = {
+            name: strip
+            for n, scheme in enumerate(schemes)
+            for name, strip in strips_of(b"".join(probe.codes[n] for probe in probes), scheme)
+        }
+        self._keys = {
+            name: np.array([[key_of(value) if value else 0] for value in values], np.uint64)
+            for name, values in (
+                ("series", [probe.not_series for probe in probes]),
+                ("patient", [probe.not_patient for probe in probes]),
+            )
+            if any(values)
+        }
+        own = [(n, slot) for n, p in enumerate(probes) for slot in rows.slots_of(p.not_paths)]
+        self._own_rows, self._own_slots = np.array(own, np.int64).reshape(-1, 2).T
+        self.columns = {*self._strips, *self._keys}
+
+    def distances_to(self, segment: _Segment) -> NDArray[np.int32]:
+        codes = [segment.columns[name] for name in self._strips]
+        distances = distances_between(list(self._strips.values()), codes)
+        for name, keys in self._keys.items():
+            distances[segment.columns[name] == keys] = FAR
+        at = np.searchsorted(segment.slots, self._own_slots).clip(max=len(segment.slots) - 1)
+        here = segment.slots[at] == self._own_slots
+        distances[self._own_rows[here], at[here]] = FAR
+        return distances
+
+
+class Scan:
+    """Searches of one scope, within one transaction."""
+
+    def __init__(
+        self, connection: sqlite3.Connection, schemes: Sequence[Scheme], scope: Scope
+    ) -> None:
+        self._rows, self._columns = Rows(connection), Columns(connection)
+        self._schemes, self._scope = schemes, scope
+        self._named_slots = np.array(self._rows.slots_of(scope.roots), np.int64)
+        self._folders = np.array(list(self._rows.folders(scope.roots)), np.int64)
+        self._without = np.array(list(self._rows.folders(scope.without)), np.int64)
+        self._modalities = np.array([key_of(each) for each in scope.modalities], np.uint64)
+        self._owner_of = functools.cache(self._rows.owner_of)
+        self._record_at = functools.cache(self._rows.get_by_slot)
+
+    def coverage(self) -> Coverage:
+        searched = images = blank = 0
+        for segment in self._columns.segments():
+            roles = self._roles_in_scope(segment)
+            searched += int(np.count_nonzero(self._searchable(segment, roles)))
+            images += int(np.count_nonzero(roles == IMAGE))
+            blank += int(np.count_nonzero(roles == BLANK))
+        slots, folders, states = np.array(self._rows.without_barcodes(), int).reshape(-1, 3).T
+        states = states[self._is_placed_in_scope(slots, folders)]
+        return Coverage(
+            searched=searched,
+            lacking_kind=images - searched,
+            blank=blank,
+            failed_files=int(np.count_nonzero(states == State.FAILED)),
+            unindexed_pictures=int(np.count_nonzero(states == State.PICTURE)),
+        )
+
+    def nearest(self, probes: Sequence[Probe], k: int) -> list[list[Match]]:
+        groups = self._in_groups(probes)
+        leaders = [Leaders(group.count, k) for group in groups]
+
+        def compare(segment: _Segment, n: int) -> None:
+            leaders[n].offer(groups[n].distances_to(segment), segment.slots)
+
+        with ThreadPoolExecutor(os.cpu_count()) as threads:  # faiss releases the GIL
+            each = threads.map if len(groups) > 1 else map
+            for segment in self._segments(set().union(*(group.columns for group in groups))):
+                list(each(functools.partial(compare, segment), range(len(groups))))
+        return [
+            self._first(found.of(n), k)
+            for group, found in zip(groups, leaders, strict=True)
+            for n in range(group.count)
+        ]
+
+    def nearest_series(self, probes: Sequence[Probe], k: int) -> list[Match]:
+        members = [(each.slots, each.columns["series"]) for each in self._segments({"series"})]
+        if not members:
+            return []
+        slots, series = map(np.concatenate, zip(*members, strict=True))
+        keys, series = np.unique(series, return_inverse=True)
+        per_series = np.full((len(probes), len(keys)), _FAR16, np.uint16)
+        per_slot, end = np.empty(len(slots), np.uint16), 0
+        groups = self._in_groups([probes[0], *(Probe(probe.codes) for probe in probes[1:])])
+        for segment in self._segments(groups[0].columns):
+            here = slice(end, end := end + len(segment.slots))
+            distances = np.vstack([group.distances_to(segment) for group in groups])
+            distances = np.where(distances[0] == FAR, _FAR16, distances).astype(np.uint16)
+            per_slot[here] = distances.min(axis=0)
+            for nearest, row in zip(per_series, distances, strict=True):
+                np.minimum.at(nearest, series[here], row)
+        parts = np.array_split(per_series, len(keys) // SEGMENT + 1, axis=1)
+        medians = np.concatenate([np.median(part, axis=0) for part in parts])
+        leading = medians <= min(_FAR16 - 1, np.sort(medians)[:k][-1])
+        chosen = leading[series] & (per_slot == per_series.min(axis=0)[series])
+        pairs = zip(slots[chosen].tolist(), series[chosen].tolist(), strict=True)
+        best: dict[int, int] = {}
+        for slot, number in sorted(pairs, key=lambda pair: (self._owner_of(pair[0])[0], pair[0])):
+            best.setdefault(number, slot)
+        return self._first([(float(medians[number]), slot) for number, slot in best.items()], k)
+
+    def _in_groups(self, probes: Sequence[Probe]) -> list[_Probes]:
+        starts = range(0, len(probes), _PROBES_AT_ONCE)
+        return [_Probes(probes[n : n + _PROBES_AT_ONCE], self._schemes, self._rows) for n in starts]
+
+    def _first(self, found: Iterable[tuple[float, int]], k: int) -> list[Match]:
+        ranked = sorted((distance, *self._owner_of(slot), slot) for distance, slot in found)
+        return [
+            Match(distance, self._record_at(first), slot - first + 1)
+            for distance, _, first, slot in ranked[:k]
+        ]
+
+    def _segments(self, names: set[str]) -> Iterator[_Segment]:
+        for segment in self._columns.segments():
+            offsets = np.flatnonzero(self._searchable(segment, self._roles_in_scope(segment)))
+            if len(offsets):
+                # A slice copies nothing, and most segments have no gaps.
+                gapless = offsets[-1] - offsets[0] + 1 == len(offsets)
+                part = slice(offsets[0], offsets[-1] + 1) if gapless else offsets
+                columns = {name: self._columns.read(segment, name)[part] for name in names}
+                yield _Segment(offsets + segment * SEGMENT, columns)
+
+    def _roles_in_scope(self, segment: int) -> NDArray[np.uint8]:
+        """The segment's roles, with every slot outside the scope vacant."""
+        roles = self._columns.read(segment, "role")
+        if self._scope.roots or self._scope.without:
+            slots = np.arange(segment * SEGMENT, (segment + 1) * SEGMENT)
+            roles = roles * self._is_placed_in_scope(slots, self._columns.read(segment, "folder"))
+        if self._scope.modalities:
+            roles = roles * np.isin(self._columns.read(segment, "modality"), self._modalities)
+        return roles
+
+    def _is_placed_in_scope(self, slots: NDArray[Any], folders: NDArray[Any]) -> NDArray[np.bool_]:
+        inside = ~np.isin(folders, self._without)
+        if self._scope.roots:
+            inside &= np.isin(folders, self._folders) | np.isin(slots, self._named_slots)
+        return inside
+
+    def _searchable(self, segment: int, roles: NDArray[np.uint8]) -> NDArray[np.bool_]:
+        searchable: NDArray[np.bool_] = roles == IMAGE
+        for scheme in self._schemes:
+            searchable &= self._columns.read(segment, f"has {scheme}").view(np.bool_)
+        return searchable
