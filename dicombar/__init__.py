@@ -1,0 +1,30 @@
+"""Make DICOM images searchable by what they show.
+
+>>> import dicombar
+>>> outcomes = dicombar.tag("archive/")
+>>> for hit in dicombar.find("query.dcm", k=3):
+...     print(hit.path, hit.similarity)
+"""
+
+import importlib.util
+from typing import TYPE_CHECKING
+
+from dicombar.errors import DicombarError as DicombarError
+
+if TYPE_CHECKING:
+    from dicombar.api import *  # noqa: F403
+else:
+    # The API is loaded on first use, so that `dicombar --help` need not wait for NumPy.
+
+    def __getattr__(name: str) -> object:
+        if name == "__all__":
+            return ["DicombarError", *importlib.import_module("dicombar.api").__all__]
+        # `from dicombar import cli` asks here first, and must not load the API.
+        if not name.startswith("_") and not importlib.util.find_spec(f"dicombar.{name}"):
+            api = importlib.import_module("dicombar.api")
+            if name in api.__all__:
+                return getattr(api, name)
+        raise AttributeError(f"module 'dicombar' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __getattr__("__all__")

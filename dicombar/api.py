@@ -1,0 +1,119 @@
+"""The functions of the `dicombar` namespace. They mirror the commands, and print nothing."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from dicombar.barcodes import get_kind
+from dicombar.block.dictionaries import register_with_pydicom
+from dicombar.files import StrPath, resolve_roots
+from dicombar.index import Coverage, open_index
+from dicombar.pixels import Source
+from dicombar.workflows import runs, show
+from dicombar.workflows.find import Search, find_similar
+from dicombar.workflows.hits import Hit, Results
+from dicombar.workflows.kinds import FIND_KIND, KindNames, resolve_kinds
+from dicombar.workflows.outcomes import Outcome, Status
+from dicombar.workflows.runs import Paths
+from dicombar.workflows.show import Barcode
+
+__all__ = [
+    "Barcode",
+    "Coverage",
+    "Hit",
+    "Outcome",
+    "Results",
+    "Status",
+    "add_to_index",
+    "barcode",
+    "find",
+    "forget",
+    "read_barcodes",
+    "register_with_pydicom",
+    "tag",
+    "untag",
+    "verify",
+]
+
+
+def tag(
+    paths: Paths,
+    *,
+    kinds: KindNames = None,
+    output: StrPath | None = None,
+    dry_run: bool = False,
+    index: StrPath | None = None,
+    jobs: int | None = None,
+) -> list[Outcome]:
+    """Write barcodes into files, or into copies below `output`, and index them.
+
+    A file that fails raises nothing: its outcome says why.
+    """
+    run = runs.tag(paths, kinds=kinds, output=output, dry_run=dry_run, index=index, jobs=jobs)
+    return _by_path(run)
+
+
+def untag(paths: Paths, *, index: StrPath | None = None, jobs: int | None = None) -> list[Outcome]:
+    """Give back the original files, and drop them from the index."""
+    return _by_path(runs.untag(paths, index=index, jobs=jobs))
+
+
+def verify(paths: Paths, *, jobs: int | None = None) -> list[Outcome]:
+    """Check each file's embedded barcodes against its pixels."""
+    return _by_path(runs.verify(paths, jobs=jobs))
+
+
+def add_to_index(
+    paths: Paths, *, kinds: KindNames = None, index: StrPath | None = None, jobs: int | None = None
+) -> list[Outcome]:
+    """Make DICOM files and pictures searchable without touching them, as `dicombar index` does."""
+    return _by_path(runs.add_to_index(paths, kinds=kinds, index=index, jobs=jobs))
+
+
+def forget(paths: Paths, *, index: StrPath | None = None) -> list[Outcome]:
+    """Drop files and folders from the index. They need not exist any more."""
+    return _by_path(runs.forget(paths, index=index))
+
+
+def find(
+    query: Source,
+    paths: Paths = (),
+    *,
+    k: int = 10,
+    kind: str = FIND_KIND,
+    modality: str | Iterable[str] | None = None,
+    other_series: bool = False,
+    other_patients: bool = False,
+    by: Literal["image", "series"] = "image",
+    frame: int | None = None,
+    index: StrPath | None = None,
+    jobs: int | None = None,
+) -> Results:
+    """Rank the images under `paths`, or all in the index, by their likeness to `query`.
+
+    The query is a file, a folder of queries, a pydicom Dataset or an array.
+    """
+    search = Search(
+        kinds=resolve_kinds(kind),
+        k=k,
+        modalities=[modality] if isinstance(modality, str) else list(modality or ()),
+        other_series=other_series,
+        other_patients=other_patients,
+        by=by,
+        frame=frame,
+    )
+    with open_index(index) as opened:
+        return find_similar(query, resolve_roots(paths), search, opened, jobs)
+
+
+def barcode(image: Source, kind: str = FIND_KIND, *, frame: int = 1) -> Barcode:
+    """Compute one barcode from the pixels of a file, a pydicom Dataset or an array."""
+    return show.compute_barcode(image, get_kind(kind), frame)
+
+
+def read_barcodes(image: Source) -> list[Barcode]:
+    """The barcodes embedded in a file or a pydicom Dataset. No pixels are decoded."""
+    return show.read_barcodes(image)
+
+
+def _by_path(outcomes: Iterable[Outcome]) -> list[Outcome]:
+    return sorted(outcomes, key=lambda outcome: outcome.path)

@@ -1,0 +1,67 @@
+"""The `dicombar` command: a module for each subcommand, which parses, calls a workflow and prints.
+
+Workflows are imported inside the commands, so that `--help` and a wrong call answer at once.
+"""
+
+import contextlib
+import gc
+import os
+import signal
+import sys
+from typing import Any
+
+import click
+
+from dicombar.cli import dictionary, find, index, show, tag, untag, verify
+from dicombar.cli.output import say
+from dicombar.errors import DicombarError, UsageError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except DicombarError as error:
+            say(f"error: {error}")
+            ctx.exit(2 if isinstance(error, UsageError) else 1)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            say(f"error: {where}{error.strerror or error}")
+            ctx.exit(1)
+        except KeyboardInterrupt:
+            say("Stopped. Run the same command again to go on.")
+            ctx.exit(130)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[module.command for module in (tag, find, index, show, verify, untag, dictionary)],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="dicombar", prog_name="dicombar")
+def commands() -> None:
+    """Make DICOM images searchable by what they show.
+
+    \b
+    Example:
+      dicombar tag folder/
+      dicombar find query.dcm
+    """
+
+
+def main() -> None:
+    # Work is spread over processes; a pool of BLAS threads in each would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # imports and long runs make many objects, but hardly any cycles
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(AttributeError):
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        commands(prog_name="dicombar")
+    finally:
+        gc.freeze()  # the interpreter's last collection would take longer than a search

@@ -1,0 +1,38 @@
+import click
+
+from dicombar.cli import options
+from dicombar.cli.report import report
+
+
+@click.command("index")
+@click.argument(
+    "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False)
+)
+@options.kinds
+@click.option("--forget", is_flag=True, help="Drop these paths from the index instead.")
+@options.jobs
+@options.index
+@options.json_or_csv
+def command(
+    paths: tuple[str, ...],
+    kinds: tuple[str, ...],
+    forget: bool,
+    jobs: int | None,
+    index: str | None,
+    form: str | None,
+) -> None:
+    """Make files searchable without touching them.
+
+    Takes PNG, JPEG and TIFF pictures as well as DICOM files.
+
+    \b
+    Example:
+      dicombar index /srv/pacs/storage
+      dicombar index --forget old-folder/
+    """
+    from dicombar.workflows import runs
+
+    if forget:
+        report(runs.forget(paths, index=index), (), form)
+    else:
+        report(runs.add_to_index(paths, kinds=kinds, index=index, jobs=jobs), paths, form)

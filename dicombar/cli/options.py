@@ -1,0 +1,38 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+existing = click.Path(exists=True, readable=False)
+
+paths = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=existing)
+kinds = click.option(
+    "--kind",
+    "kinds",
+    metavar="K",
+    multiple=True,
+    help="A kind of barcode to add; may be repeated.  [default: rbc8 and edge]",
+)
+index = click.option(
+    "--index",
+    metavar="DIR",
+    help="Where the index is kept.  [default: $DICOMBAR_INDEX, or your data folder]",
+)
+unused_index = click.option("--index", hidden=True, expose_value=False)
+"""Accepted where no index is read, so that a script can pass the same options to each command."""
+jobs = click.option(
+    "--jobs",
+    "-j",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help="Worker processes.  [default: suits the number of cores]",
+)
+json = click.option("--json", "form", flag_value="json", help="Print JSON Lines.")
+
+
+def json_or_csv(command: F) -> F:
+    return json(click.option("--csv", "form", flag_value="csv", help="Print CSV.")(command))

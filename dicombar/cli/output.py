@@ -1,0 +1,64 @@
+"""Results on stdout and messages on stderr. Text from files stays text in each form."""
+
+import csv
+import json
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+
+Row = Mapping[str, object]
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """Escape what a terminal would act on, and bytes that are not text."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def short(path: str) -> str:
+    """A path below the current folder, relative to it."""
+    return path.removeprefix(os.path.join(os.getcwd(), "")) or os.curdir
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def print_rows(rows: Iterable[Row], form: str, keys: Sequence[str]) -> None:
+    """As JSON Lines, or as CSV under a header."""
+    if form == "json":
+        for row in rows:
+            print(json.dumps({key: row[key] for key in keys}))
+        return
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(keys)
+    writer.writerows([_cell(row[key]) for key in keys] for row in rows)
+
+
+def print_table(
+    header: Sequence[str], rows: Sequence[Sequence[object]], *, left: Iterable[int] = (-1,)
+) -> None:
+    """Columns are set flush right, as numbers are, except those at the positions in `left`."""
+    lines = [header, *([printable(str(cell)) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    flush_left = {position % len(header) for position in left}
+    for line in lines:
+        cells = (
+            cell.ljust(width) if n in flush_left else cell.rjust(width)
+            for n, (cell, width) in enumerate(zip(line, widths, strict=True))
+        )
+        print("  ".join(cells).rstrip())
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    if not isinstance(value, str):
+        return value
+    return printable("'" + value if value.startswith(_FORMULA_STARTS) else value)

@@ -1,0 +1,36 @@
+"""A progress bar on stderr, when that is a terminal."""
+
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def with_progress(items: Iterable[T], paths: Iterable[str]) -> Iterable[T]:
+    """Pass on one item for each file under `paths`, which are counted meanwhile."""
+    return _with_bar(items, list(paths)) if sys.stderr.isatty() else items
+
+
+def clear_bar() -> None:
+    """Make room for a line of text. The bar comes back with the next item."""
+    if sys.stderr.isatty():
+        sys.stderr.write("\r\x1b[K")
+        sys.stderr.flush()
+
+
+def _with_bar(items: Iterable[T], paths: list[str]) -> Iterator[T]:
+    from tqdm import tqdm
+
+    from dicombar.files import count_files, resolve_roots
+
+    with tqdm(unit=" files", leave=False, delay=0.5, dynamic_ncols=True) as bar:
+
+        def set_total() -> None:
+            bar.total = count_files(resolve_roots(paths))
+
+        threading.Thread(target=set_total, daemon=True).start()
+        for item in items:
+            bar.update()
+            yield item

@@ -1,0 +1,21 @@
+import click
+
+from dicombar.cli import options
+from dicombar.cli.report import report
+
+
+@click.command("untag")
+@options.paths
+@options.jobs
+@options.index
+@options.json_or_csv
+def command(paths: tuple[str, ...], jobs: int | None, index: str | None, form: str | None) -> None:
+    """Take the barcodes out again, which restores the original files.
+
+    \b
+    Example:
+      dicombar untag folder/
+    """
+    from dicombar.workflows import runs
+
+    report(runs.untag(paths, index=index, jobs=jobs), paths, form)

@@ -1,0 +1,23 @@
+import click
+
+from dicombar.cli import options
+from dicombar.cli.report import report
+
+
+@click.command("verify")
+@options.paths
+@options.jobs
+@options.unused_index
+@options.json_or_csv
+def command(paths: tuple[str, ...], jobs: int | None, form: str | None) -> None:
+    """Check that the embedded barcodes are those of the pixels.
+
+    Exits 1 if any are stale. Nothing is changed.
+
+    \b
+    Example:
+      dicombar verify folder/
+    """
+    from dicombar.workflows import runs
+
+    report(runs.verify(paths, jobs=jobs), paths, form)

@@ -1,0 +1,89 @@
+"""Run tasks on the workers, and keep the index in step with their results."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from dicombar.index import Index, Record, State
+from dicombar.workflows.outcomes import Outcome, Status, outcome_of_crash, outcome_of_error
+from dicombar.workflows.survey import Task
+from dicombar.workflows.workers import Workers
+
+_SAVE_EVERY = 0.5  # seconds; a killed run looks again at no more than this much work
+
+
+class Done(NamedTuple):
+    outcome: Outcome
+    record: Record | None = None
+    """To put in the index."""
+    forget: bool = False
+    """Whether the file leaves the index."""
+
+
+Work = Callable[[Iterable[Task]], list[Done]]
+"""The function that a worker runs on a batch."""
+
+
+def run_tasks(
+    tasks: Iterable[Task | Outcome],
+    work: Work,
+    index: Index | None,
+    jobs: int | None,
+    *,
+    note_crashes: bool = True,
+) -> Iterator[Outcome]:
+    """Outcomes among the tasks pass straight through. What is done is saved even on Ctrl-C."""
+    unsaved: list[Done] = []
+    saved_at = time.monotonic()
+
+    def note(results: Iterable[Done]) -> Iterator[Outcome]:
+        nonlocal saved_at
+        for done in results:
+            unsaved.append(done)
+            if time.monotonic() - saved_at > _SAVE_EVERY:
+                save()
+                saved_at = time.monotonic()
+            yield done.outcome
+
+    def save() -> None:
+        batch = unsaved.copy()
+        unsaved.clear()
+        if index:
+            save_results(batch, index)
+
+    def on_crash(task: Task, how: str) -> Done:
+        done = crashed(task, how)
+        return done if note_crashes else Done(done.outcome)
+
+    try:
+        with Workers(work, on_crash, jobs) as workers:
+            for task in tasks:
+                if isinstance(task, Outcome):
+                    yield task
+                elif results := workers.submit(task):
+                    yield from note(results)
+            yield from note(workers.drain())
+    finally:
+        save()
+
+
+def save_results(results: list[Done], index: Index) -> None:
+    index.put([done.record for done in results if done.record])
+    index.remove([done.outcome.path for done in results if done.forget])
+
+
+def crashed(task: Task, how: str) -> Done:
+    return _without_barcodes(outcome_of_crash(task.path, how), "")
+
+
+def done_with_error(task: Task, stamp: str, error: Exception) -> Done:
+    """The index notes the file too, so that a search can say what it left out."""
+    outcome = outcome_of_error(task.path, error)
+    if not stamp and isinstance(error, FileNotFoundError):
+        return Done(outcome, forget=task.known is not None)
+    return _without_barcodes(outcome, stamp)
+
+
+def _without_barcodes(outcome: Outcome, stamp: str) -> Done:
+    state = State.NO_IMAGE if outcome.status is Status.SKIPPED else State.FAILED
+    return Done(outcome, Record(outcome.path, stamp, state, outcome.reason or ""))

@@ -1,0 +1,56 @@
+"""Draw a frame beside its barcodes."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from dicombar.errors import UsageError
+from dicombar.pixels import Grey
+from dicombar.workflows.show import Barcode, read_grey
+
+_SIDE, _MARGIN, _STRIP, _CAPTION = 512, 16, 56, 22
+_PAPER, _INK = "#14171a", "#d8dee4"
+
+
+def save_sheet(path: str, frame: int, barcodes: Sequence[Barcode], target: str) -> None:
+    if os.path.exists(target) and os.path.samefile(path, target):
+        raise UsageError("the picture would overwrite its own source", target)
+    shown = [barcode for barcode in barcodes if barcode.frame == frame]
+    draw_sheet(read_grey(path, frame), shown).save(target, "PNG")
+
+
+def draw_sheet(grey: Grey, barcodes: Sequence[Barcode]) -> Image.Image:
+    picture = draw_frame(grey, _SIDE)
+    left, row = picture.width + 2 * _MARGIN, _CAPTION + _STRIP + _MARGIN
+    width = left + (2 * _SIDE + _MARGIN if barcodes else 0)
+    height = max(picture.height + _MARGIN, row * len(barcodes)) + _MARGIN
+    sheet = Image.new("RGB", (width, height), _PAPER)
+    sheet.paste(picture, (_MARGIN, _MARGIN))
+    pen = ImageDraw.Draw(sheet)
+    for n, barcode in enumerate(barcodes):
+        top = _MARGIN + n * row
+        pen.text((left, top), f"{barcode.kind}, {barcode.bits} bits", _INK, font_size=15)
+        sheet.paste(draw_barcode(barcode, (2 * _SIDE, _STRIP)), (left, top + _CAPTION))
+    return sheet
+
+
+def draw_frame(grey: Grey, side: int) -> Image.Image:
+    """The frame with its longer side `side`, windowed to all but its extreme values."""
+    scale = side / max(grey.shape)
+    size = max(1, round(grey.shape[1] * scale)), max(1, round(grey.shape[0] * scale))
+    step = max(1, max(grey.shape) // (4 * side))
+    values = grey[::step, ::step].astype(np.float32)
+    low, high = np.percentile(values, (0.5, 99.5))
+    if high <= low:
+        low, high = 0, max(1, values.max())
+    levels = np.rint((values - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8)
+    return Image.fromarray(levels).resize(size, Image.Resampling.LANCZOS)
+
+
+def draw_barcode(barcode: Barcode, size: tuple[int, int]) -> Image.Image:
+    """A black bar for each 1, on as many lines as it takes to give every bit a pixel."""
+    lines = -(-barcode.bits // size[0])
+    bits = np.pad(barcode.to_array(), (0, -barcode.bits % lines)).reshape(lines, -1)
+    return Image.fromarray(~bits).convert("L").resize(size, Image.Resampling.NEAREST)

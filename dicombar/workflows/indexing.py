@@ -1,0 +1,73 @@
+"""Index files without touching them, and forget them again."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from dicombar.barcodes import Kind
+from dicombar.block import Scheme
+from dicombar.files import stamp_of
+from dicombar.index import Index, Record, State, Summary
+from dicombar.pixels import open_image
+from dicombar.workflows.batch import Done, done_with_error, run_tasks
+from dicombar.workflows.examine import examine
+from dicombar.workflows.outcomes import Outcome, Status
+from dicombar.workflows.survey import Task, survey
+
+_PICTURE = "a picture, which only `dicombar index` takes"
+
+
+@dataclass(frozen=True)
+class Indexer:
+    """With `lazily`, blocks are taken on trust and new pictures are passed over."""
+
+    kinds: Sequence[Kind]
+    lazily: bool = False
+
+    def __call__(self, tasks: Iterable[Task]) -> list[Done]:
+        return [self._index(task) for task in tasks]
+
+    def settle(self, path: str, summary: Summary) -> Outcome | None:
+        if summary.state == State.NO_IMAGE or (summary.state == State.PICTURE and self.lazily):
+            return Outcome(path, Status.SKIPPED, summary.reason)
+        if (summary.checked or self.lazily) and self._schemes.issubset(summary.schemes.split()):
+            return Outcome(path, Status.UNCHANGED)
+        return None
+
+    @cached_property
+    def _schemes(self) -> set[str]:
+        return {str(Scheme.of(kind)) for kind in self.kinds}
+
+    def _index(self, task: Task) -> Done:
+        path, known, stamp = task.path, task.known, ""
+        try:
+            stamp = stamp_of(os.stat(path))
+            with open_image(path) as image:
+                if self.lazily and not image.dicom and not (known and known.block):
+                    return pass_over_picture(task, stamp)
+                record, _ = examine(image, path, stamp, self.kinds, known, trust_header=self.lazily)
+        except Exception as error:
+            return done_with_error(task, stamp, error)
+        return Done(Outcome(path, Status.INDEXED), record)
+
+
+def pass_over_picture(task: Task, stamp: str) -> Done:
+    outcome = Outcome(task.path, Status.SKIPPED, _PICTURE)
+    if task.known and task.known.block:
+        return Done(outcome)
+    return Done(outcome, Record(task.path, stamp, State.PICTURE, _PICTURE))
+
+
+def index_files(
+    roots: Sequence[str], indexer: Indexer, index: Index, jobs: int | None = None
+) -> Iterator[Outcome]:
+    return run_tasks(survey(roots, index, indexer.settle), indexer, index, jobs)
+
+
+def forget_files(roots: Sequence[str], index: Index) -> Iterator[Outcome]:
+    for root in roots:
+        if forgotten := index.remove([root]):
+            yield from (Outcome(path, Status.FORGOTTEN) for path in forgotten)
+        else:
+            yield Outcome(root, Status.SKIPPED, "not in the index")

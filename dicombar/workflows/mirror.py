@@ -1,0 +1,84 @@
+"""Tag copies of files in another folder, and leave the originals alone."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from dicombar.errors import NewerBlockError, NoImageError, ProtectedFileError, UsageError
+from dicombar.files import Replacements, is_under, stamp_of, sweep_folder, walk_folders
+from dicombar.index import Index, Record, State
+from dicombar.pixels import open_image
+from dicombar.workflows.batch import Done, run_tasks
+from dicombar.workflows.examine import examine
+from dicombar.workflows.outcomes import Outcome, Status, outcome_of_error
+from dicombar.workflows.rewrite import plan_rewrite, rewrite_batch, stage_copy
+from dicombar.workflows.survey import Task, list_files
+from dicombar.workflows.tag import Tagger
+
+
+@dataclass(frozen=True)
+class Mirror:
+    """Copies a batch from below `base` to below `output`. A failure names the original."""
+
+    tagger: Tagger
+    base: str
+    output: str
+
+    def __call__(self, tasks: Iterable[Task]) -> list[Done]:
+        return rewrite_batch(tasks, self._stage)
+
+    def _stage(self, task: Task, batch: Replacements) -> tuple[Done, str | None]:
+        source = task.path
+        target = os.path.join(self.output, os.path.relpath(source, self.base))
+        try:
+            try:
+                return self._stage_image(source, target, batch)
+            except NoImageError as error:
+                if self.tagger.dry_run or not os.path.isfile(source):
+                    raise
+                outcome = Outcome(target, Status.SKIPPED, f"{error.reason}, copied as it is")
+                return Done(outcome), target if stage_copy(
+                    batch, source, target, None, []
+                ) else None
+        except Exception as error:
+            return Done(outcome_of_error(source, error)), None
+
+    def _stage_image(
+        self, source: str, target: str, batch: Replacements
+    ) -> tuple[Done, str | None]:
+        with open_image(source) as image:
+            if image.dicom is None:
+                raise NoImageError("a picture")
+            record, embedded = examine(image, target, "", self.tagger.kinds)
+            try:
+                edits = [] if record.block == embedded else plan_rewrite(image.dicom, record.block)
+                outcome, state = Outcome(target, Status.TAGGED), State.TAGGED
+            except (ProtectedFileError, NewerBlockError) as error:
+                edits = []
+                outcome, state = Outcome(target, Status.INDEXED, error.reason), State.INDEXED
+            if self.tagger.dry_run:
+                return Done(Outcome(target, outcome.status, outcome.reason or "dry run")), None
+            record = record._replace(state=state)
+            if stage_copy(batch, source, target, image.dicom, edits):
+                return Done(outcome, record), target
+        return Done(Outcome(target, Status.UNCHANGED), _as_found(record)), None
+
+
+def mirror_files(
+    roots: Sequence[str], output: str, tagger: Tagger, index: Index | None, jobs: int | None = None
+) -> Iterator[Outcome]:
+    """One folder's contents go straight into `output`; several keep their names."""
+    base = os.path.commonpath([r if os.path.isdir(r) else os.path.dirname(r) for r in roots])
+    if output == base or any(is_under(root, output) for root in roots):
+        raise UsageError("the output would hold its own input", output, "name another folder")
+    if os.path.lexists(output) and not os.path.isdir(output):
+        raise UsageError("the output is not a folder", output)
+    if not tagger.dry_run:
+        for folder in walk_folders(output):
+            sweep_folder(folder)
+    work = Mirror(tagger, base, output)
+    return run_tasks(list_files(roots, skip={output}), work, index, jobs, note_crashes=False)
+
+
+def _as_found(record: Record) -> Record:
+    return record._replace(stamp=stamp_of(os.stat(record.path)))

@@ -1,0 +1,100 @@
+"""Tag files: compute their barcodes, splice the block in, and index them."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from dicombar.barcodes import Kind
+from dicombar.block import Block, Scheme
+from dicombar.errors import FileChangedError, NewerBlockError, ProtectedFileError
+from dicombar.files import (
+    DicomFile,
+    Replacements,
+    check_replaceable,
+    edited_file,
+    stamp_of,
+    sweep_folder,
+)
+from dicombar.index import Index, Record, State, Summary
+from dicombar.pixels import open_image
+from dicombar.workflows.batch import Done, done_with_error, run_tasks
+from dicombar.workflows.examine import examine
+from dicombar.workflows.indexing import Indexer, pass_over_picture
+from dicombar.workflows.outcomes import Outcome, Status, outcome_of_error
+from dicombar.workflows.rewrite import plan_rewrite, rewrite_batch
+from dicombar.workflows.survey import Task, list_files, survey
+
+
+@dataclass(frozen=True)
+class Tagger:
+    """Tags a batch of files in place. This is what runs in a worker."""
+
+    kinds: Sequence[Kind]
+    dry_run: bool = False
+
+    def __call__(self, tasks: Iterable[Task]) -> list[Done]:
+        results = rewrite_batch(tasks, self._stage)
+        # A file that changed under us gets one more try: most likely another run tagged it.
+        return [
+            rewrite_batch([Task(done.outcome.path)], self._stage)[0]
+            if done.outcome.reason == FileChangedError.REASON
+            else done
+            for done in results
+        ]
+
+    def settle(self, path: str, summary: Summary) -> Outcome | None:
+        if summary.state == State.PICTURE:
+            return Outcome(path, Status.SKIPPED, summary.reason)
+        return None if summary.state == State.INDEXED else self._indexer.settle(path, summary)
+
+    def block_to_embed(self, record: Record, embedded: Block | None) -> Block:
+        """The kinds asked for and those the file had; not those that only the index has."""
+        assert record.block is not None
+        return record.block.only(
+            [*map(Scheme.of, self.kinds), *(embedded.codes if embedded else ())]
+        )
+
+    @cached_property
+    def _indexer(self) -> Indexer:
+        return Indexer(self.kinds)
+
+    def _stage(self, task: Task, batch: Replacements) -> tuple[Done, str | None]:
+        path, stamp = task.path, ""
+        try:
+            stamp = stamp_of(os.stat(path))
+            with open_image(path) as image:
+                if image.dicom is None:
+                    return pass_over_picture(task, stamp), None
+                record, embedded = examine(image, path, stamp, self.kinds, task.known)
+                block = self.block_to_embed(record, embedded)
+                if block == embedded:
+                    return Done(Outcome(path, Status.UNCHANGED), record), None
+                return self._write(image.dicom, record, block, batch)
+        except Exception as error:
+            return done_with_error(task, stamp, error), None
+
+    def _write(
+        self, dicom: DicomFile, record: Record, block: Block, batch: Replacements
+    ) -> tuple[Done, str | None]:
+        path = record.path
+        try:
+            check_replaceable(path)
+            edits = plan_rewrite(dicom, block)
+            if self.dry_run:
+                return Done(Outcome(path, Status.TAGGED, "dry run")), None
+            batch.stage(path, edited_file(dicom, edits), expect=record.stamp, like=path)
+        except (ProtectedFileError, NewerBlockError) as error:
+            return Done(Outcome(path, Status.INDEXED, error.reason), record), None
+        except OSError as error:  # such as a full disk; the barcodes still serve a search
+            return Done(outcome_of_error(path, error), record), None
+        state = State.TAGGED if block == record.block else State.INDEXED
+        return Done(Outcome(path, Status.TAGGED), record._replace(state=state)), path
+
+
+def tag_files(
+    roots: Sequence[str], tagger: Tagger, index: Index | None, jobs: int | None = None
+) -> Iterator[Outcome]:
+    """A dry run is given no index."""
+    tasks = survey(roots, index, tagger.settle, sweep_folder) if index else list_files(roots)
+    return run_tasks(tasks, tagger, index, jobs)

@@ -1,0 +1,35 @@
+"""Are the embedded barcodes those of these pixels?"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from dicombar.block import read_block
+from dicombar.pixels import open_image
+from dicombar.workflows.batch import Done, run_tasks
+from dicombar.workflows.examine import stale_frames
+from dicombar.workflows.outcomes import Outcome, Status, outcome_of_error
+from dicombar.workflows.survey import Task, list_files
+
+
+def verify_files(roots: Sequence[str], jobs: int | None = None) -> Iterator[Outcome]:
+    """Neither the files nor the index are changed, and the index is not believed."""
+    return run_tasks(list_files(roots), _verify_batch, None, jobs)
+
+
+def _verify_batch(tasks: Iterable[Task]) -> list[Done]:
+    return [Done(_verify(task.path)) for task in tasks]
+
+
+def _verify(path: str) -> Outcome:
+    try:
+        with open_image(path) as image:
+            frames = image.frames
+            block = read_block(image.dicom) if image.dicom else None
+            if block is None:
+                return Outcome(path, Status.SKIPPED, "not tagged")
+            stale = stale_frames(block, frames, range(1, frames.count + 1))
+    except Exception as error:
+        return outcome_of_error(path, error)
+    if not stale:
+        return Outcome(path, Status.OK)
+    which = f"{len(stale)} of {frames.count} frames, from frame {stale[0]}"
+    return Outcome(path, Status.STALE, f"the block describes other pixels: {which}; tag it again")
