@@ -42,7 +42,7 @@ def normalise(
             grey = keep.astype(np.uint8)
     top = int(grey.max())
     if (excess := top.bit_length() - 32) > 0:
-        grey, top = grey >> excess, top >> excess
+        grey, top = grey >> np.uint8(excess), top >> excess
     return grey.astype(np.min_scalar_type(top), order="C", copy=False)
 
 

@@ -70,6 +70,7 @@ def multi_frame(bench: Bench) -> Corpus:
 
     def build(folder: Path) -> None:
         dataset = pydicom.dcmread(template)
+        dataset.preamble = bytes(128)
         pictures = _variations(dataset, frames, 512, 512)
         del dataset[0x7FE00010:]
         dataset.SOPClassUID = uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage
@@ -105,6 +106,7 @@ def _built(bench: Bench, name: str, build: Callable[[Path], None]) -> Path:
 
 
 def _write_images(folder: Path, dataset: Dataset, count: int, rows: int, columns: int) -> None:
+    dataset.preamble = bytes(128)  # the template is also a TIFF file, which these are not
     pictures = _variations(dataset, count, rows, columns)
     dataset.Rows, dataset.Columns = rows, columns
     for number, picture in enumerate(pictures):

@@ -1,0 +1,62 @@
+"""`find` over an index of a million images, beside importing pydicom."""
+
+import shutil
+import sys
+
+import numpy as np
+
+import dicombar
+from dicombar.block import Block
+from dicombar.index import Identity, Record, State, open_index
+
+from .harness import DICOMBAR, ROOT, Bench, Contender, NotDone, Output, Table, expect, progress
+
+_PER_FOLDER = 250
+
+
+def run(bench: Bench) -> Table:
+    count = bench.scaled(1_000_000)
+    samples = shutil.copytree(ROOT / "sample_dicom/chest", bench.work / "chest")
+    real = dicombar.tag(samples, index=bench.index)
+    fill_index(bench, real[0].path, count - len(real))
+
+    def check(output: Output) -> None:
+        expect("hits", len(output.stdout.splitlines()), 5)
+        if f"Searched {count:,} images" not in output.stderr:
+            raise NotDone(f"find did not search {count} images:\n{output.stderr}")
+
+    find = [DICOMBAR, "find", "--json", "-k", "5", real[0].path]
+    searches = {"find": [], "find --modality CR": ["--modality", "CR"]}
+    contenders = {name: Contender([*find, *more], check) for name, more in searches.items()}
+    importing = Contender([sys.executable, "-c", "import pydicom"], lambda _: None)
+    seconds = bench.race({**contenders, "import": importing})
+
+    table = Table(f"Searching {count:,} indexed images")
+    for name in searches:
+        table.compare(f"`{name}`", seconds[name], "`import pydicom`", seconds["import"], within=2.5)
+    size = sum(file.stat().st_size for file in bench.index.iterdir())
+    table.add("size of the index", f"{size / count:.0f} bytes an image")
+    table.notes.append(
+        "The hits are real files; the other barcodes are random, which an exact scan cannot tell."
+    )
+    return table
+
+
+def fill_index(bench: Bench, like: str, count: int) -> None:
+    """Add records of files that do not exist, with the kinds that the file `like` has."""
+    progress(f"Indexing {count:,} images")
+    random = np.random.default_rng(0)
+    with open_index(bench.index) as index:
+        model = index.get(like)
+        assert model and model.block
+        schemes, modality = list(model.block.codes), model.identity.modality
+
+        def record(n: int) -> Record:
+            series = n // _PER_FOLDER
+            uid = f"2.25.{10**30 + series}"
+            identity = Identity(modality, f"{series // 4:016x}", uid, f"{uid}.1", f"{uid}.1.{n}")
+            block = Block(random.bytes(16), {each: random.bytes(each.size) for each in schemes})
+            return Record(f"/archive/{uid}/{n}.dcm", model.stamp, State.TAGGED, "", identity, block)
+
+        for start in range(0, count, 10_000):
+            index.put([record(n) for n in range(start, min(count, start + 10_000))])
