@@ -5,6 +5,7 @@ Workflows are imported inside the commands, so that `--help` and a wrong call an
 
 import contextlib
 import gc
+import importlib
 import os
 import signal
 import sys
@@ -12,9 +13,11 @@ from typing import Any
 
 import click
 
-from dicombar.cli import dictionary, find, index, show, tag, untag, verify
 from dicombar.cli.output import say
 from dicombar.errors import DicombarError, UsageError
+
+COMMANDS = ("tag", "find", "index", "show", "verify", "untag", "serve", "evaluate", "dictionary")
+"""Each is a module here with a click command named `command`."""
 
 
 class _Commands(click.Group):
@@ -35,12 +38,17 @@ class _Commands(click.Group):
             ctx.exit(130)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"dicombar.cli.{cmd_name}").command
+        return command
 
 
 @click.group(
     cls=_Commands,
-    commands=[module.command for module in (tag, find, index, show, verify, untag, dictionary)],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="dicombar", prog_name="dicombar")

@@ -5,6 +5,7 @@ and the first line of its docstring is its help.
 """
 
 import argparse
+import compileall
 import importlib
 import pkgutil
 import sys
@@ -12,12 +13,13 @@ import tempfile
 from pathlib import Path
 from types import ModuleType
 
-from .harness import Bench, NotDone, describe_machine
+from .harness import ROOT, Bench, NotDone, describe_machine
 
 
 def main() -> int:
     subjects = _subjects()
     options = _parse(subjects)
+    compileall.compile_dir(ROOT / "dicombar", quiet=1)  # as pip does for the peers
     if options.scratch:
         options.scratch.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="dicombar-benchmark-", dir=options.scratch) as folder:

@@ -1,0 +1,96 @@
+"""Fixtures for all tests: a scratch index, the installed command, peers and public data."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).resolve().parents[1]
+COMMAND = Path(sys.executable).with_name("dicombar")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+class Finished(subprocess.CompletedProcess):
+    @property
+    def rows(self):
+        """The output of `--json`."""
+        return [json.loads(line) for line in self.stdout.splitlines()]
+
+
+@pytest.fixture(autouse=True)
+def scratch_index(tmp_path_factory, monkeypatch):
+    """No test touches the user's own index."""
+    folder = tmp_path_factory.mktemp("index")
+    monkeypatch.setenv("DICOMBAR_INDEX", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def command():
+    """The path of the installed `dicombar`."""
+    return COMMAND
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run the installed command, expecting this exit status (None: any) and no traceback."""
+
+    def run(*arguments, status=0, **options):
+        done = subprocess.run(
+            [COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert status in (None, done.returncode), done.stderr
+        return Finished(done.args, done.returncode, done.stdout, done.stderr)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def need():
+    """The path of a program. Without it the test is skipped, or in CI fails."""
+
+    def find(program):
+        # pynetdicom installs scripts under the names of dcmtk's tools.
+        folders = [each for each in os.get_exec_path() if Path(each) != COMMAND.parent]
+        found = shutil.which(program, path=os.pathsep.join([*folders, "/usr/sbin"]))
+        if found is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+        return found
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public data sets beside the checkout. Copy from it before writing."""
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not beside this checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def copy_tree():
+    """Copy a folder, leaving the copies writable."""
+
+    def copy(source, target):
+        shutil.copytree(source, target, copy_function=shutil.copyfile)
+        for folder, _, _ in os.walk(target):
+            os.chmod(folder, 0o755)
+        return Path(target)
+
+    return copy
+
+
+@pytest.fixture
+def samples(tmp_path, copy_tree):
+    """A copy of sample_dicom/."""
+    return copy_tree(ROOT / "sample_dicom", tmp_path / "samples")
