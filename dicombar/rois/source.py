@@ -1,0 +1,70 @@
+"""What every source of regions offers."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+
+from dicombar.rois.region import Patch, Region, unite
+from dicombar.rois.target import Target
+
+
+@dataclass(frozen=True)
+class Placement:
+    """What one source puts on one image."""
+
+    regions: list[Region] = field(default_factory=list)
+    parts: set[Hashable] = field(default_factory=set)
+    """Those of the source's parts that landed, or were empty anyway."""
+    problems: list[str] = field(default_factory=list)
+
+
+class Mark(NamedTuple):
+    """One part of a source, drawn on one frame. `patch` is None if the part is empty."""
+
+    part: Hashable
+    number: int
+    frame: int
+    patch: Patch | None
+
+
+class RegionSource(ABC):
+    """A file that holds regions for other files. It decodes no pixels until it is placed."""
+
+    source: ClassVar[str]
+
+    def __init__(self, path: str, origin: str) -> None:
+        self.path = path
+        self.origin = origin
+        self.keys: frozenset[str] = frozenset()
+        """It may apply to an image whose path, instance UID or frame of reference is here."""
+        self.studies: frozenset[str] = frozenset()
+        """Its own Study Instance UID, and those that it refers to."""
+        self.names: dict[int, str] = {}
+        self.parts: dict[Hashable, str] = {}
+        """Each piece that ought to land on some image, described."""
+        self.problems: list[str] = []
+        """The pieces that could not be read."""
+        self.files: list[str] = [path]
+        """Every file whose change changes its regions."""
+
+    def place(self, target: Target) -> Placement:
+        """Its regions on this image, by frame and number."""
+        placement = Placement()
+        patches: dict[tuple[int, int], list[Patch]] = defaultdict(list)
+        for mark in self._draw(target, placement.problems):
+            placement.parts.add(mark.part)
+            if mark.patch is not None:
+                patches[mark.frame, mark.number].append(mark.patch)
+        placement.regions.extend(
+            Region(
+                frame, *unite(each), self.source, self.origin, number, self.names.get(number, "")
+            )
+            for (frame, number), each in sorted(patches.items())
+        )
+        return placement
+
+    @abstractmethod
+    def _draw(self, target: Target, problems: list[str]) -> Iterator[Mark]:
+        """Each part that lands on this image. One that cannot is added to `problems`."""
