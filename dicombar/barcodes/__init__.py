@@ -8,7 +8,17 @@
 The bits are the same on every machine; docs/barcodes.md specifies them.
 """
 
+from dicombar.barcodes.cutout import cut_out
 from dicombar.barcodes.edge import invert_edge, mirror_edge
-from dicombar.barcodes.registry import KINDS, Kind, encode, get_kind
+from dicombar.barcodes.registry import KINDS, Kind, encode, encode_region, get_kind
 
-__all__ = ["KINDS", "Kind", "encode", "get_kind", "invert_edge", "mirror_edge"]
+__all__ = [
+    "KINDS",
+    "Kind",
+    "cut_out",
+    "encode",
+    "encode_region",
+    "get_kind",
+    "invert_edge",
+    "mirror_edge",
+]

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dicombar.barcodes.cutout import Mask, cut_out
 from dicombar.barcodes.edge import edge
 from dicombar.barcodes.lbp import lbp
 from dicombar.barcodes.lrbp import lrbp
 from dicombar.barcodes.minmax import minmax
 from dicombar.barcodes.rbc import rbc
-from dicombar.barcodes.thumbnail import Grey, Thumbnail, make_thumbnail
+from dicombar.barcodes.thumbnail import Grey, make_thumbnail
 from dicombar.errors import UsageError
 
 
@@ -27,7 +29,9 @@ class Kind:
     name: str
     version: int
     bits: int
-    function: Callable[[Thumbnail], NDArray[np.bool_]] = field(compare=False, repr=False)
+    function: Callable[[Any], NDArray[np.bool_]] = field(compare=False, repr=False)
+    """Takes a `Thumbnail`, or a `Cutout` if the kind is for regions only."""
+    regions_only: bool = False
 
 
 KINDS: dict[str, Kind] = {
@@ -62,5 +66,24 @@ def encode(grey: Grey, kinds: Sequence[Kind]) -> list[bytes]:
     `grey` is a 2-D array of unsigned integers of up to 32 bits, shifted so that its least value is
     0. Neither its dtype nor a positive whole factor on its values changes a bit.
     """
+    for kind in kinds:
+        if kind.regions_only:
+            raise UsageError(f"the kind {kind.name!r} describes regions, not whole images")
     thumbnail = make_thumbnail(grey)
-    return [np.packbits(kind.function(thumbnail)).tobytes() for kind in kinds]
+    return [_pack(kind.function(thumbnail)) for kind in kinds]
+
+
+def encode_region(
+    grey: Grey, top: int, left: int, mask: Mask, kinds: Sequence[Kind]
+) -> list[bytes]:
+    """Return one barcode for each kind, of a region of the frame `grey`.
+
+    `mask` is cropped to the region's bounding box, which starts at `grey[top, left]` and lies
+    inside the frame.
+    """
+    cutout = cut_out(grey, top, left, mask)
+    return [_pack(k.function(cutout if k.regions_only else cutout.thumbnail)) for k in kinds]
+
+
+def _pack(bits: NDArray[np.bool_]) -> bytes:
+    return np.packbits(bits).tobytes()
