@@ -2,14 +2,14 @@
 
 import json
 
-import pydicom
-
 from dicombar.block.codec import DICTIONARY
 from dicombar.block.slots import CREATOR, GROUP
 
 
 def register_with_pydicom() -> None:
     """Teach pydicom the names and VRs of dicombar's private elements."""
+    import pydicom
+
     entries = {GROUP << 16 | 0x1000 | number: entry for number, entry in DICTIONARY.items()}
     pydicom.datadict.add_private_dict_entries(
         CREATOR, {tag: (*entry, "") for tag, entry in entries.items()}

@@ -1,6 +1,6 @@
 """Find files, locate their elements by offset, splice bytes, and replace files atomically."""
 
-from dicombar.files.dicomfile import DicomFile, open_dicom, parse_excerpt
+from dicombar.files.dicomfile import DicomFile, open_dicom
 from dicombar.files.discover import (
     Folder,
     StrPath,
@@ -42,7 +42,6 @@ __all__ = [
     "list_folder",
     "make_folders",
     "open_dicom",
-    "parse_excerpt",
     "plan_edits",
     "resolve",
     "resolve_roots",

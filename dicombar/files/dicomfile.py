@@ -12,15 +12,14 @@ import stat
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO, Self, cast
+from typing import TYPE_CHECKING, BinaryIO, Self, cast
 
-import pydicom
-from pydicom.dataelem import RawDataElement
-from pydicom.tag import BaseTag
-
-from dicombar.errors import DamagedFileError, LimitError, NoImageError, NotDicomError, UsageError
+from dicombar.errors import DamagedFileError, LimitError, NoImageError, NotDicomError
 from dicombar.files import elements
 from dicombar.files.elements import EXPLICIT_BIG, EXPLICIT_LITTLE, IMPLICIT_LITTLE, Encoding, Span
+
+if TYPE_CHECKING:
+    import pydicom
 
 MAX_INFLATED = 4 * 2**30
 CHUNK = 2**20
@@ -87,8 +86,18 @@ class DicomFile:
 
     def value(self, tag: int) -> bytes:
         """An element's bytes; empty if it is absent."""
-        _, value, end = self.spans.get(tag, (0, 0, 0))
-        return self.read(value, end - value)
+        if (span := self.spans.get(tag)) is None:
+            return b""
+        return self.read(span[1], span[2] - span[1])
+
+    def number(self, tag: int) -> int | None:
+        """The first value of a US element; None if it is absent or empty."""
+        value = self.value(tag)[:2]
+        return (
+            int.from_bytes(value, "little" if self.encoding.little_endian else "big")
+            if value
+            else None
+        )
 
     def text(self, tag: int) -> str:
         """A UID or code string, unpadded; empty if it is absent."""
@@ -112,8 +121,10 @@ class DicomFile:
         spans = (self.spans[tag] for tag in tags if tag in self.spans)
         return b"".join([self.read(start, end - start) for start, _, end in spans])
 
-    def dataset(self, tags: Iterable[int] | None = None) -> pydicom.Dataset:
+    def dataset(self, tags: Iterable[int] | None = None) -> "pydicom.Dataset":
         """The named elements, or all between the meta header and the pixel data, for pydicom."""
+        from dicombar.files.datasets import parse_excerpt
+
         if tags is None:
             tags = (tag for tag in self.spans if _END_OF_META <= tag < _END_OF_HEADER)
         return parse_excerpt(self.excerpt(tags), self.encoding)
@@ -193,10 +204,10 @@ class DicomFile:
             yield chunk
 
 
-def open_dicom(source: str | os.PathLike[str] | pydicom.Dataset) -> DicomFile:
+def open_dicom(source: "str | os.PathLike[str] | pydicom.Dataset") -> DicomFile:
     """Open a file, or a pydicom Dataset as the file that it would be saved as."""
-    if isinstance(source, pydicom.Dataset):
-        return DicomFile(_serialise(source))
+    if not isinstance(source, str | os.PathLike):
+        return DicomFile(_as_file(source))
     if not stat.S_ISREG(os.stat(source).st_mode):
         raise NoImageError("not a regular file")  # opening a pipe would wait for ever
     file = open(source, "rb", buffering=16384)  # noqa: SIM115 - DicomFile closes it
@@ -207,29 +218,14 @@ def open_dicom(source: str | os.PathLike[str] | pydicom.Dataset) -> DicomFile:
         raise
 
 
-def parse_excerpt(excerpt: bytes, encoding: Encoding) -> pydicom.Dataset:
-    """Hand whole elements to pydicom, which knows what their values mean."""
-    implicit, little = not encoding.explicit, encoding.little_endian
-    raw = pydicom.filereader.data_element_generator(io.BytesIO(excerpt), implicit, little)
-    found: dict[BaseTag, pydicom.DataElement | RawDataElement] = {each.tag: each for each in raw}
-    dataset = pydicom.Dataset(found)
-    dataset.set_original_encoding(implicit, little, None)
-    return dataset
+def _as_file(dataset: "pydicom.Dataset") -> BinaryIO:
+    from dicombar.files.datasets import serialise
 
-
-def _serialise(dataset: pydicom.Dataset) -> BinaryIO:
-    syntax = getattr(dataset, "file_meta", {}).get("TransferSyntaxUID")
-    file = pydicom.filebase.DicomBytesIO()
-    file.is_implicit_VR = False
-    file.is_little_endian = syntax != pydicom.uid.ExplicitVRBigEndian
-    try:
-        dataset.walk(lambda *_: None)  # parses elements still raw, whose VR may be unknown
-        pydicom.filewriter.write_dataset(file, dataset)
-    except Exception as error:
-        raise UsageError(f"the Dataset cannot be encoded: {str(error).splitlines()[0]}") from error
-    named = b"" if syntax is None or syntax in _DEFLATED else syntax.encode()
-    meta = EXPLICIT_LITTLE.encode(_TRANSFER_SYNTAX, "UI", named)
-    return io.BytesIO(b"DICM".rjust(_PREAMBLE + 4, b"\0") + meta + file.getvalue())
+    syntax, data = serialise(dataset)
+    meta = EXPLICIT_LITTLE.encode(
+        _TRANSFER_SYNTAX, "UI", b"" if syntax in _DEFLATED else syntax.encode()
+    )
+    return io.BytesIO(b"DICM".rjust(_PREAMBLE + 4, b"\0") + meta + data)
 
 
 def _starts_like_a_data_set(head: bytes) -> bool:

@@ -27,11 +27,11 @@ def plan_edits(
 ) -> list[Edit]:
     """The edits, in file order, that remove and add these elements of `group`."""
     edits = [Edit(dicom.spans[tag][0], dicom.spans[tag][2], tag, b"") for tag in remove]
-    later = [(tag, span[0]) for tag, span in dicom.spans.items() if tag >> 16 >= group]
-    for tag, vr, value in add:
-        at = next((start for other, start in later if other >= tag), dicom.end)
-        edits.append(Edit(at, at, tag, dicom.encoding.encode(tag, vr, value)))
     length_tag = group << 16
+    later = [tag for tag in dicom.spans if tag >= length_tag]
+    for tag, vr, value in add:
+        at = next((dicom.spans[other][0] for other in later if other >= tag), dicom.end)
+        edits.append(Edit(at, at, tag, dicom.encoding.encode(tag, vr, value)))
     if edits and len(stated := dicom.value(length_tag)) == 4:
         growth = sum(len(edit.data) - (edit.end - edit.start) for edit in edits)
         # Adjusted, not recounted: a wrong length comes back just as wrong when the block goes.

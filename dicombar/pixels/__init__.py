@@ -7,6 +7,7 @@
 from dicombar.pixels.dicom import DicomFrames
 from dicombar.pixels.grey import BLANK, Grey, digest_of, normalise
 from dicombar.pixels.image import Frames, Image, Source, open_image
+from dicombar.pixels.layout import count_frames
 
 __all__ = [
     "BLANK",
@@ -15,6 +16,7 @@ __all__ = [
     "Grey",
     "Image",
     "Source",
+    "count_frames",
     "digest_of",
     "normalise",
     "open_image",

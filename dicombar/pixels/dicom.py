@@ -1,30 +1,26 @@
 """The frames of a DICOM file."""
 
 import contextlib
-import functools
+import re
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom.uid import UID, MPEGTransferSyntaxes
 
 from dicombar.errors import DamagedFileError, DicombarError, NoImageError
-from dicombar.files import DicomFile, Encoding, parse_excerpt
+from dicombar.files import DicomFile
 from dicombar.pixels.compressed import compressed_reader, yields_rgb
 from dicombar.pixels.grey import Grey, ybr_to_rgb
-from dicombar.pixels.layout import LAYOUT_TAGS, Layout, read_layout
+from dicombar.pixels.layout import Layout, read_layout
 from dicombar.pixels.meaning import (
-    FUNCTIONAL_GROUP_TAGS,
-    MEANING_TAGS,
-    TRANSFORMATION_TAG,
-    Meaning,
     read_meaning,
 )
 from dicombar.pixels.native import native_reader
 
 _SOP_CLASS, _META_SOP_CLASS, _PIXEL_URL = 0x00080016, 0x00020002, 0x00287FE0
+_VIDEO = re.compile(r"1\.2\.840\.10008\.1\.2\.4\.10[0-8](\.1)?")  # MPEG-2, H.264 and HEVC
 _DICOMDIR = "1.2.840.10008.1.3.10"
 
 
@@ -36,10 +32,11 @@ class DicomFrames:
         tag = dicom.pixel_tag
         if tag is None:
             raise _explain_missing_pixels(dicom)
-        if dicom.syntax in MPEGTransferSyntaxes:
+        if _VIDEO.fullmatch(dicom.syntax):
             raise NoImageError("a video")
+        self.layout = read_layout(dicom, tag)
         with _blaming_the_file("malformed"):
-            self.layout, self._meaning = _describe(_pixel_attributes(dicom), dicom.encoding, tag)
+            self._meaning = read_meaning(dicom, self.layout)
         self.count = self.layout.frames
         self.shape = self.layout.rows, self.layout.columns
         self._is_ybr = self.layout.samples == 3 and self.layout.photometric.startswith("YBR")
@@ -72,23 +69,6 @@ def _blaming_the_file(cause: str) -> Iterator[None]:
         raise DamagedFileError(f"{cause}: {str(error)[:200] or type(error).__name__}") from error
 
 
-def _pixel_attributes(dicom: DicomFile) -> bytes:
-    excerpt = dicom.excerpt(LAYOUT_TAGS + MEANING_TAGS)
-    # Functional groups can run to megabytes, and matter only if they hold a rescale.
-    rescale = dicom.encoding.bare_header.pack(*divmod(TRANSFORMATION_TAG, 0x10000), 0)[:4]
-    groups = (dicom.excerpt([tag]) for tag in FUNCTIONAL_GROUP_TAGS)
-    return excerpt + b"".join(each for each in groups if rescale in each)
-
-
-@functools.lru_cache(maxsize=16)
-def _describe(excerpt: bytes, encoding: Encoding, pixel_tag: int) -> tuple[Layout, Meaning]:
-    """Cached, since the files of a series describe their pixels with the same bytes."""
-    with warnings.catch_warnings(action="ignore"):
-        dataset = parse_excerpt(excerpt, encoding)
-        layout = read_layout(dataset, pixel_tag)
-        return layout, read_meaning(dataset, layout)
-
-
 def _drop_unused_bits(values: NDArray[Any], layout: Layout) -> NDArray[Any]:
     """Old files keep overlays or noise in the bits round the stored value (PS3.5 8.1.1)."""
     allocated, stored = layout.bits_allocated, layout.bits_stored
@@ -101,6 +81,8 @@ def _drop_unused_bits(values: NDArray[Any], layout: Layout) -> NDArray[Any]:
 
 
 def _explain_missing_pixels(dicom: DicomFile) -> DicombarError:
+    from pydicom.uid import UID
+
     with warnings.catch_warnings(action="ignore"):
         sop_class = UID(dicom.text(_SOP_CLASS) or dicom.text(_META_SOP_CLASS))
     if sop_class == _DICOMDIR:

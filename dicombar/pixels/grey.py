@@ -32,15 +32,18 @@ def normalise(
     values = values.astype(values.dtype.newbyteorder("="), copy=False)
     # Wrapping subtraction is right even where the range overflows a signed type.
     grey: Grey = (values.max() - values if invert else values - values.min()).view(unsigned)
-    if keep is not None and not keep.all():
-        ones: NDArray[Any] = np.negative(
-            keep, dtype=unsigned
-        )  # all bits set where kept: no branching
-        grey -= int((grey | ~ones).min())
-        grey &= ones
-        if not grey.any():  # a flat shape on padding is still a shape
-            grey = keep.astype(np.uint8)
+    if keep is not None and keep.all():
+        keep = None
+    if keep is not None:
+        dropped: Grey = keep.astype(unsigned)
+        dropped -= 1  # all bits set where not kept, which spares a branch for each pixel
+        grey |= dropped
+        grey -= grey.min()
+        grey |= dropped
+        grey ^= dropped
     top = int(grey.max())
+    if keep is not None and not top:  # a flat shape on padding is still a shape
+        return keep.astype(np.uint8, order="C")
     if (excess := top.bit_length() - 32) > 0:
         grey, top = grey >> np.uint8(excess), top >> excess
     return grey.astype(np.min_scalar_type(top), order="C", copy=False)

@@ -4,10 +4,9 @@ import contextlib
 import os
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
-import pydicom
 from numpy.typing import NDArray
 
 from dicombar.errors import DamagedFileError, NotDicomError
@@ -16,7 +15,10 @@ from dicombar.pixels.dicom import DicomFrames
 from dicombar.pixels.grey import Grey
 from dicombar.pixels.pictures import ArrayFrames, PictureFrames, is_picture
 
-Source = StrPath | pydicom.Dataset | NDArray[Any]
+if TYPE_CHECKING:
+    import pydicom
+
+Source: TypeAlias = "StrPath | pydicom.Dataset | NDArray[Any]"
 
 
 class Frames(Protocol):
@@ -53,7 +55,7 @@ def open_image(source: Source) -> Iterator[Image]:
         try:
             image = Image(stack.enter_context(open_dicom(source)))
         except NotDicomError:
-            assert not isinstance(source, pydicom.Dataset)
+            assert isinstance(source, str | os.PathLike)
             file = stack.enter_context(open(source, "rb"))
             head = file.read(132)
             if not any(head) and os.fspath(source).lower().endswith(".dcm"):

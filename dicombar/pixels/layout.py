@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pydicom
 
 from dicombar.errors import DamagedFileError, LimitError
+from dicombar.files import DicomFile
 
 MAX_PIXELS = 2**30
 MAX_FRAMES = 100_000
 FLOAT_BITS = {0x7FE00008: 32, 0x7FE00009: 64}
-LAYOUT_TAGS = tuple(0x00280000 + n for n in (2, 4, 6, 8, 0x10, 0x11, 0x100, 0x101, 0x102, 0x103))
+
+_SAMPLES, _PHOTOMETRIC, _PLANAR, _FRAMES = 0x00280002, 0x00280004, 0x00280006, 0x00280008
+_ROWS, _COLUMNS = 0x00280010, 0x00280011
+_ALLOCATED, _STORED, _HIGH_BIT, _SIGNED = range(0x00280100, 0x00280104)
 
 
 @dataclass(frozen=True)
@@ -38,30 +41,39 @@ class Layout:
         return self.rows * self.columns * self.samples
 
 
-def read_layout(dataset: pydicom.Dataset, pixel_tag: int) -> Layout:
-    rows, columns = _required(dataset, "Rows"), _required(dataset, "Columns")
-    frames = int(dataset.get("NumberOfFrames") or 1)
+def read_layout(dicom: DicomFile, pixel_tag: int) -> Layout:
+    rows, columns = _required(dicom, _ROWS, "Rows"), _required(dicom, _COLUMNS, "Columns")
+    frames = count_frames(dicom)
     check_size(rows, columns, frames)
-    samples = int(dataset.get("SamplesPerPixel") or 1)
-    allocated = FLOAT_BITS.get(pixel_tag) or _required(dataset, "BitsAllocated")
+    samples = dicom.number(_SAMPLES) or 1
+    allocated = FLOAT_BITS.get(pixel_tag) or _required(dicom, _ALLOCATED, "Bits Allocated")
     if allocated not in (1, 8, 16, 32, 64) or samples not in (1, 3):
         raise DamagedFileError(f"unsupported pixels: {samples} samples of {allocated} bits each")
-    stored = min(int(dataset.get("BitsStored") or allocated), allocated)
-    high_bit = int(dataset.get("HighBit") or 0)
-    signed = dataset.get("PixelRepresentation") == 1 and allocated > 1
+    stored = min(dicom.number(_STORED) or allocated, allocated)
+    high_bit = dicom.number(_HIGH_BIT) or 0
+    signed = dicom.number(_SIGNED) == 1 and allocated > 1
     letter = "f" if pixel_tag in FLOAT_BITS else "i" if signed else "u"
     return Layout(
         rows=rows,
         columns=columns,
         frames=frames,
         samples=samples,
-        planar=samples > 1 and dataset.get("PlanarConfiguration") == 1,
-        photometric=str(dataset.get("PhotometricInterpretation") or "").upper(),
+        planar=samples > 1 and dicom.number(_PLANAR) == 1,
+        photometric=dicom.text(_PHOTOMETRIC).upper(),
         bits_allocated=allocated,
         bits_stored=stored,
         high_bit=high_bit if stored <= high_bit < allocated else stored - 1,
         dtype=np.dtype(f"<{letter}{max(1, allocated // 8)}"),
     )
+
+
+def count_frames(dicom: DicomFile) -> int:
+    """As the header states it."""
+    stated = dicom.text(_FRAMES)
+    try:
+        return int(stated.removesuffix(".0") or 1) or 1
+    except ValueError:
+        raise DamagedFileError(f"malformed: the number of frames is {stated[:16]!r}") from None
 
 
 def check_size(rows: int, columns: int, frames: int) -> None:
@@ -73,8 +85,7 @@ def check_size(rows: int, columns: int, frames: int) -> None:
         raise LimitError(f"past a limit: {frames:,} frames are more than {MAX_FRAMES:,}")
 
 
-def _required(dataset: pydicom.Dataset, keyword: str) -> int:
-    value = dataset.get(keyword)
-    if not isinstance(value, int):
-        raise DamagedFileError(f"malformed: the image has no valid {keyword}")
+def _required(dicom: DicomFile, tag: int, name: str) -> int:
+    if (value := dicom.number(tag)) is None:
+        raise DamagedFileError(f"malformed: the image has no {name}")
     return value

@@ -4,25 +4,28 @@ A rescale is linear, and no barcode changes with brightness or contrast. So only
 slope is applied, and the values stay whole numbers.
 """
 
+import struct
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pydicom
 from numpy.typing import NDArray
-from pydicom.pixels import apply_color_lut
 
+from dicombar.files import DicomFile
 from dicombar.pixels.grey import Grey, luminance, normalise
 from dicombar.pixels.layout import Layout
 
-MEANING_TAGS = (
-    *range(0x00280120, 0x00280126),  # padding values and their range limits
-    0x00281053,  # rescale slope
-    *(0x00280000 + n + colour for n in (0x1101, 0x1201, 0x1221) for colour in range(3)),  # palette
-    0x00283000,  # modality LUT
+_SLOPE, _MODALITY_LUT, _SIGNED = 0x00281053, 0x00283000, 0x00280103
+_PALETTE = tuple(
+    first + colour for first in (0x00281101, 0x00281201, 0x00281221) for colour in range(3)
 )
-FUNCTIONAL_GROUP_TAGS = (0x52009229, 0x52009230)  # shared, per frame
-TRANSFORMATION_TAG = 0x00289145
+_SHARED_GROUPS, _PER_FRAME_GROUPS, _TRANSFORMATION = 0x52009229, 0x52009230, 0x00289145
+_PADDING = {
+    # the format of a value, its tag, and the tag of the range's other end
+    "<f4": ("f", 0x00280122, 0x00280124),
+    "<f8": ("d", 0x00280123, 0x00280125),
+    "integer": ("H", 0x00280120, 0x00280121),
+}
 
 
 class Table(NamedTuple):
@@ -53,45 +56,50 @@ class Meaning:
         return normalise(values, invert=self.inverted[index % len(self.inverted)], keep=keep)
 
 
-def read_meaning(dataset: pydicom.Dataset, layout: Layout) -> Meaning:
+def read_meaning(dicom: DicomFile, layout: Layout) -> Meaning:
+    table = _table(dicom, layout)
     if layout.photometric == "PALETTE COLOR":
-        return Meaning(_palette(dataset, layout), None, (False,))
-    table = _modality_table(dataset, layout)
-    slopes = [1.0] if table else _slopes(dataset)
-    inverted = tuple((slope < 0) != (layout.photometric == "MONOCHROME1") for slope in slopes)
-    return Meaning(table, _padding(dataset, layout), inverted)
+        return Meaning(table, None, (False,))
+    slopes = [""] if table else _slopes(dicom)
+    darker = layout.photometric == "MONOCHROME1"
+    inverted = tuple(slope.startswith("-") != darker for slope in slopes)
+    return Meaning(table, _padding(dicom, layout), inverted)
 
 
-def _slopes(dataset: pydicom.Dataset) -> list[float]:
-    """Enhanced objects rescale in their functional groups (PS3.3 C.7.6.16.2.9)."""
-
-    def slope_of(groups: pydicom.Dataset, default: float) -> float:
-        transformations = groups.get("PixelValueTransformationSequence")
-        return _number(transformations[0], "RescaleSlope", default) if transformations else default
-
-    slope = _number(dataset, "RescaleSlope", 1.0)
-    for shared in dataset.get("SharedFunctionalGroupsSequence") or ():
-        slope = slope_of(shared, slope)
-    per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or ()
-    return [slope_of(groups, slope) for groups in per_frame] or [slope]
-
-
-def _number(dataset: pydicom.Dataset, keyword: str, default: float) -> float:
-    try:
-        return float(dataset.get(keyword))
-    except (TypeError, ValueError):  # absent, empty, or with a decimal comma
-        return -1.0 if str(dataset.get(keyword)).startswith("-") else default
-
-
-def _padding(dataset: pydicom.Dataset, layout: Layout) -> tuple[float, float] | None:
-    """PS3.3 C.7.5.1.1.2."""
-    prefix = {"<f4": "Float", "<f8": "DoubleFloat"}.get(layout.dtype.str, "")
-    value, limit = (dataset.get(f"{prefix}PixelPadding{each}") for each in ("Value", "RangeLimit"))
-    if not isinstance(value, int | float):
+def _table(dicom: DicomFile, layout: Layout) -> Table | None:
+    is_palette = layout.photometric == "PALETTE COLOR"
+    if not is_palette and _MODALITY_LUT not in dicom.spans:
         return None
-    ends = [value, limit if isinstance(limit, int | float) else value]
-    if not prefix:
-        ends = [_as_stored(int(end), layout) for end in ends]
+    from dicombar.pixels.lookups import read_modality_lut, read_palette
+
+    read, tags = (read_palette, _PALETTE) if is_palette else (read_modality_lut, (_MODALITY_LUT,))
+    found = read(dicom.excerpt([_SIGNED, *tags]), dicom.encoding)
+    return found and Table(_as_stored(found[0], layout), found[1])
+
+
+def _slopes(dicom: DicomFile) -> list[str]:
+    """Enhanced objects rescale in their functional groups (PS3.3 C.7.6.16.2.9)."""
+    slopes = [dicom.text(_SLOPE)]
+    for tag in (_SHARED_GROUPS, _PER_FRAME_GROUPS):
+        # The groups can run to megabytes, so they are parsed only if they hold a rescale.
+        groups = dicom.excerpt([tag])
+        if groups and dicom.encoding.encode(_TRANSFORMATION, "SQ", b"")[:4] in groups:
+            from dicombar.pixels.lookups import read_slopes
+
+            slopes = [slope or slopes[0] for slope in read_slopes(groups, dicom.encoding)] or slopes
+    return slopes
+
+
+def _padding(dicom: DicomFile, layout: Layout) -> tuple[float, float] | None:
+    """PS3.3 C.7.5.1.1.2."""
+    letter, *tags = _PADDING.get(layout.dtype.str, _PADDING["integer"])
+    form = struct.Struct(dicom.encoding.order + letter)
+    values = [dicom.value(tag) for tag in tags]
+    if len(values[0]) != form.size:
+        return None
+    ends = [form.unpack(value)[0] for value in values if len(value) == form.size]
+    if letter == "H":
+        ends = [_as_stored(end, layout) for end in ends]
     return min(ends), max(ends)
 
 
@@ -99,32 +107,3 @@ def _as_stored(value: int, layout: Layout) -> int:
     """Writers mix up US and SS; the pixel representation says which was meant."""
     value &= 0xFFFF
     return value - 0x10000 if layout.dtype.kind == "i" and value & 0x8000 else value
-
-
-def _modality_table(dataset: pydicom.Dataset, layout: Layout) -> Table | None:
-    """PS3.3 C.11.1."""
-    if not dataset.get("ModalityLUTSequence"):
-        return None
-    item = dataset.ModalityLUTSequence[0]
-    count, first, _ = item.LUTDescriptor
-    entries = _words(item.LUTData, dataset)
-    if len(entries) * 2 == count:  # 8-bit entries, two to a word
-        entries = entries.view(np.uint8)
-    return Table(_as_stored(first, layout), entries[: count & 0xFFFF or 0x10000])
-
-
-def _palette(dataset: pydicom.Dataset, layout: Layout) -> Table:
-    """PS3.3 C.7.6.3.1.5. pydicom expands the palette; its colours are made grey once."""
-    for colour in ("Red", "Green", "Blue"):
-        if (name := f"{colour}PaletteColorLookupTableData") in dataset:
-            dataset[name].value = _words(dataset[name].value, dataset).tobytes()
-    count, first, _ = dataset.RedPaletteColorLookupTableDescriptor
-    colours = apply_color_lut(first + np.arange(count & 0xFFFF or 0x10000)[np.newaxis], dataset)
-    return Table(_as_stored(first, layout), luminance(colours[..., :3])[0])
-
-
-def _words(value: bytes | list[int], dataset: pydicom.Dataset) -> NDArray[np.uint16]:
-    """A table's 16-bit words, little endian."""
-    if isinstance(value, bytes):
-        return np.frombuffer(value, "<u2" if dataset.original_encoding[1] else ">u2").astype("<u2")
-    return np.array(value, ndmin=1).astype("<u2")

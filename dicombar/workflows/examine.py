@@ -9,11 +9,11 @@ from dicombar.block import Block, Scheme, read_block
 from dicombar.errors import BlockError
 from dicombar.files import DicomFile
 from dicombar.index import Identity, Record, State
-from dicombar.pixels import Frames, Image, digest_of
+from dicombar.pixels import Frames, Image, count_frames, digest_of
 from dicombar.workflows.kinds import computable
 from dicombar.workflows.workers import claim_memory
 
-_MODALITY, _PATIENT_ID, _NUMBER_OF_FRAMES = 0x00080060, 0x00100020, 0x00280008
+_MODALITY, _PATIENT_ID = 0x00080060, 0x00100020
 _STUDY, _SERIES, _INSTANCE = 0x0020000D, 0x0020000E, 0x00080018
 _BYTES_PER_PIXEL = 16  # a frame and its intermediates
 
@@ -101,8 +101,7 @@ def _readable_block(dicom: DicomFile | None) -> Block | None:
 
 def _fits(block: Block, image: Image) -> bool:
     """A block copied into a derived image often gives itself away by its number of frames."""
-    stated = image.dicom.text(_NUMBER_OF_FRAMES) if image.dicom else ""
-    return str(block.frames) == (stated.lstrip("+0") or "1")
+    return image.dicom is not None and block.frames == count_frames(image.dicom)
 
 
 def _keeping(block: Block, other: Block | None) -> Block:

@@ -67,7 +67,7 @@ class Workers(Generic[T, R]):
         if jobs is not None and jobs < 1:
             raise UsageError(f"jobs must be 1 or more, not {jobs}")
         self._work, self._crashed, self._fork = work, crashed, fork and sys.platform == "linux"
-        self._jobs = jobs or count_cores()
+        self._jobs = jobs or count_cores() + 2  # the spare ones work while others wait for the disk
         self._queue: deque[T] = deque()
         self._suspects: deque[T] = deque()
         self._idle: list[_Worker] = []

@@ -1,0 +1,36 @@
+"""Between our bytes and pydicom's Datasets. Loaded on demand: pydicom takes 0.15 s to import."""
+
+import io
+
+import pydicom
+from pydicom.dataelem import RawDataElement
+from pydicom.tag import BaseTag
+
+from dicombar.errors import UsageError
+from dicombar.files.elements import Encoding
+
+
+def parse_excerpt(excerpt: bytes, encoding: Encoding) -> pydicom.Dataset:
+    """Hand whole elements to pydicom, which knows what their values mean."""
+    implicit, little = not encoding.explicit, encoding.little_endian
+    raw = pydicom.filereader.data_element_generator(io.BytesIO(excerpt), implicit, little)
+    found: dict[BaseTag, pydicom.DataElement | RawDataElement] = {each.tag: each for each in raw}
+    dataset = pydicom.Dataset(found)
+    dataset.set_original_encoding(implicit, little, None)
+    return dataset
+
+
+def serialise(dataset: object) -> tuple[str, bytes]:
+    """The Dataset's transfer syntax, and its elements with explicit VRs, never deflated."""
+    if not isinstance(dataset, pydicom.Dataset):
+        raise UsageError(f"a {type(dataset).__name__} is no path, pydicom Dataset or array")
+    syntax = getattr(getattr(dataset, "file_meta", None), "TransferSyntaxUID", None) or ""
+    file = pydicom.filebase.DicomBytesIO()
+    file.is_implicit_VR = False
+    file.is_little_endian = syntax != pydicom.uid.ExplicitVRBigEndian
+    try:
+        dataset.walk(lambda *_: None)  # parses elements still raw, whose VR may be unknown
+        pydicom.filewriter.write_dataset(file, dataset)
+    except Exception as error:
+        raise UsageError(f"the Dataset cannot be encoded: {str(error).splitlines()[0]}") from error
+    return syntax, file.getvalue()
