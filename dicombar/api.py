@@ -1,18 +1,23 @@
 """The functions of the `dicombar` namespace. They mirror the commands, and print nothing."""
 
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+from numpy.typing import NDArray
 
 from dicombar.barcodes import get_kind
 from dicombar.block.dictionaries import register_with_pydicom
+from dicombar.errors import UsageError
 from dicombar.files import StrPath, resolve_roots
 from dicombar.index import Coverage, open_index
 from dicombar.pixels import Source
 from dicombar.workflows import runs, show
+from dicombar.workflows.catalog import Rois
 from dicombar.workflows.find import Search, find_similar
 from dicombar.workflows.hits import Hit, Results
 from dicombar.workflows.kinds import FIND_KIND, KindNames, resolve_kinds
 from dicombar.workflows.outcomes import Outcome, Status
+from dicombar.workflows.provenance import RegionInfo
 from dicombar.workflows.runs import Paths
 from dicombar.workflows.show import Barcode
 
@@ -21,6 +26,7 @@ __all__ = [
     "Coverage",
     "Hit",
     "Outcome",
+    "RegionInfo",
     "Results",
     "Status",
     "add_to_index",
@@ -39,6 +45,8 @@ def tag(
     paths: Paths,
     *,
     kinds: KindNames = None,
+    rois: Rois = None,
+    roi_names: bool = False,
     output: StrPath | None = None,
     dry_run: bool = False,
     index: StrPath | None = None,
@@ -46,9 +54,19 @@ def tag(
 ) -> list[Outcome]:
     """Write barcodes into files, or into copies below `output`, and index them.
 
-    A file that fails raises nothing: its outcome says why.
+    `rois` is a table's path, or maps each image's path to its boxes (x, y, width, height) and
+    masks. A file that fails raises nothing: its outcome says why.
     """
-    run = runs.tag(paths, kinds=kinds, output=output, dry_run=dry_run, index=index, jobs=jobs)
+    run = runs.tag(
+        paths,
+        kinds=kinds,
+        rois=rois,
+        roi_names=roi_names,
+        output=output,
+        dry_run=dry_run,
+        index=index,
+        jobs=jobs,
+    )
     return _by_path(run)
 
 
@@ -63,10 +81,20 @@ def verify(paths: Paths, *, jobs: int | None = None) -> list[Outcome]:
 
 
 def add_to_index(
-    paths: Paths, *, kinds: KindNames = None, index: StrPath | None = None, jobs: int | None = None
+    paths: Paths,
+    *,
+    kinds: KindNames = None,
+    rois: Rois = None,
+    roi_names: bool = False,
+    index: StrPath | None = None,
+    jobs: int | None = None,
 ) -> list[Outcome]:
     """Make DICOM files and pictures searchable without touching them, as `dicombar index` does."""
-    return _by_path(runs.add_to_index(paths, kinds=kinds, index=index, jobs=jobs))
+    return _by_path(
+        runs.add_to_index(
+            paths, kinds=kinds, rois=rois, roi_names=roi_names, index=index, jobs=jobs
+        )
+    )
 
 
 def forget(paths: Paths, *, index: StrPath | None = None) -> list[Outcome]:
@@ -85,12 +113,16 @@ def find(
     other_patients: bool = False,
     by: Literal["image", "series"] = "image",
     frame: int | None = None,
+    roi: int | None = None,
+    box: Sequence[float] | None = None,
+    mask: NDArray[Any] | StrPath | None = None,
     index: StrPath | None = None,
     jobs: int | None = None,
 ) -> Results:
     """Rank the images under `paths`, or all in the index, by their likeness to `query`.
 
-    The query is a file, a folder of queries, a pydicom Dataset or an array.
+    The query is a file, a folder of queries, a pydicom Dataset or an array. With `roi`, `box`
+    or `mask`, that region of it is compared with stored regions.
     """
     search = Search(
         kinds=resolve_kinds(kind),
@@ -100,19 +132,36 @@ def find(
         other_patients=other_patients,
         by=by,
         frame=frame,
+        roi=roi,
+        outline=_one_of(box, mask),
     )
     with open_index(index) as opened:
         return find_similar(query, resolve_roots(paths), search, opened, jobs)
 
 
-def barcode(image: Source, kind: str = FIND_KIND, *, frame: int = 1) -> Barcode:
+def barcode(
+    image: Source,
+    kind: str = FIND_KIND,
+    *,
+    frame: int = 1,
+    box: Sequence[float] | None = None,
+    mask: NDArray[Any] | StrPath | None = None,
+) -> Barcode:
     """Compute one barcode from the pixels of a file, a pydicom Dataset or an array."""
-    return show.compute_barcode(image, get_kind(kind), frame)
+    return show.compute_barcode(image, get_kind(kind), frame, _one_of(box, mask))
 
 
 def read_barcodes(image: Source) -> list[Barcode]:
     """The barcodes embedded in a file or a pydicom Dataset. No pixels are decoded."""
     return show.read_barcodes(image)
+
+
+def _one_of(
+    box: Sequence[float] | None, mask: NDArray[Any] | StrPath | None
+) -> Sequence[float] | NDArray[Any] | StrPath | None:
+    if box is not None and mask is not None:
+        raise UsageError("give a box or a mask, not both")
+    return mask if box is None else box
 
 
 def _by_path(outcomes: Iterable[Outcome]) -> list[Outcome]:

@@ -7,6 +7,16 @@
 
 from dicombar.block.codec import pack, unpack
 from dicombar.block.model import Block, Scheme
-from dicombar.block.slots import plan_block, read_block
+from dicombar.block.regions import StoredRegion
+from dicombar.block.slots import content_digest, plan_block, read_block
 
-__all__ = ["Block", "Scheme", "pack", "plan_block", "read_block", "unpack"]
+__all__ = [
+    "Block",
+    "Scheme",
+    "StoredRegion",
+    "content_digest",
+    "pack",
+    "plan_block",
+    "read_block",
+    "unpack",
+]

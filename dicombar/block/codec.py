@@ -6,18 +6,23 @@ import struct
 from collections.abc import Mapping
 
 from dicombar.block.model import DIGEST_SIZE, Block, Scheme
+from dicombar.block.regions import pack_regions, unpack_regions
 from dicombar.errors import BlockError, NewerBlockError
 
 FORMAT_VERSION = 1
 
 # The last byte of each element's tag.
 VERSION, KINDS, DIGESTS, BARCODES = 0x01, 0x10, 0x11, 0x12
+REGION_KINDS, REGIONS, REGION_BARCODES = 0x20, 0x21, 0x22
 
 DICTIONARY = {
     VERSION: ("SH", "1", "Dicombar Format Version"),
     KINDS: ("LO", "1-n", "Dicombar Frame Barcode Kinds"),
     DIGESTS: ("OB", "1", "Dicombar Frame Digests"),
     BARCODES: ("OB", "1", "Dicombar Frame Barcodes"),
+    REGION_KINDS: ("LO", "1-n", "Dicombar Region Barcode Kinds"),
+    REGIONS: ("OB", "1", "Dicombar Regions"),
+    REGION_BARCODES: ("OB", "1", "Dicombar Region Barcodes"),
 }
 """Each element's VR, value multiplicity and name."""
 
@@ -26,13 +31,12 @@ _PACKED = struct.Struct("<BI")
 
 
 def to_values(block: Block) -> dict[int, bytes]:
-    schemes = sorted(block.codes)
-    return {
-        VERSION: b"%d" % FORMAT_VERSION,
-        KINDS: "\\".join(map(str, schemes)).encode(),
-        DIGESTS: block.digests,
-        BARCODES: b"".join([block.codes[scheme] for scheme in schemes]),
-    }
+    values = {VERSION: b"%d" % FORMAT_VERSION, DIGESTS: block.digests}
+    values[KINDS], values[BARCODES] = _join(block.codes)
+    if block.regions:
+        values[REGIONS] = pack_regions(block.regions)
+        values[REGION_KINDS], values[REGION_BARCODES] = _join(block.region_codes)
+    return values
 
 
 def from_values(values: Mapping[int, bytes]) -> Block:
@@ -45,7 +49,11 @@ def from_values(values: Mapping[int, bytes]) -> Block:
     frames, rest = divmod(len(digests), DIGEST_SIZE)
     if rest or not frames:
         raise BlockError("damaged block: its digests are missing or cut short")
-    return Block(digests, _split(values.get(KINDS, b""), values.get(BARCODES, b""), frames))
+    codes = _split(values.get(KINDS, b""), values.get(BARCODES, b""), frames)
+    if not (regions := unpack_regions(values.get(REGIONS, b""), frames)):
+        return Block(digests, codes)
+    kinds, barcodes = values.get(REGION_KINDS, b""), values.get(REGION_BARCODES, b"")
+    return Block(digests, codes, regions, _split(kinds, barcodes, len(regions)))
 
 
 def pack(block: Block) -> bytes:
@@ -61,6 +69,11 @@ def unpack(packed: bytes) -> Block:
         end += _PACKED.size + length
         values[number] = packed[end - length : end]
     return from_values(values)
+
+
+def _join(codes: Mapping[Scheme, bytes]) -> tuple[bytes, bytes]:
+    schemes = sorted(codes)
+    return "\\".join(map(str, schemes)).encode(), b"".join([codes[scheme] for scheme in schemes])
 
 
 def _split(kinds: bytes, barcodes: bytes, count: int) -> dict[Scheme, bytes]:

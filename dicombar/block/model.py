@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from dicombar.barcodes import Kind
+from dicombar.block.regions import StoredRegion
 from dicombar.pixels import BLANK
 
 DIGEST_SIZE = len(BLANK)
@@ -30,10 +31,15 @@ class Scheme(NamedTuple):
 
 
 class Block(NamedTuple):
-    """A digest for every frame and, in each scheme, a barcode for every frame, end to end."""
+    """A digest for every frame and, in each scheme, a barcode for every frame, end to end.
+
+    Likewise for regions, which are numbered from 1 across all frames.
+    """
 
     digests: bytes
     codes: Mapping[Scheme, bytes]
+    regions: tuple[StoredRegion, ...] = ()
+    region_codes: Mapping[Scheme, bytes] = {}
 
     @property
     def frames(self) -> int:
@@ -48,7 +54,17 @@ class Block(NamedTuple):
     def code(self, scheme: Scheme, frame: int) -> bytes:
         return self.codes[scheme][(frame - 1) * scheme.size : frame * scheme.size]
 
+    def region_code(self, scheme: Scheme, roi: int) -> bytes:
+        return self.region_codes[scheme][(roi - 1) * scheme.size : roi * scheme.size]
+
+    @property
+    def schemes(self) -> set[Scheme]:
+        return {*self.codes, *self.region_codes}
+
     def only(self, schemes: Iterable[Scheme]) -> "Block":
         """The block with just those of its schemes that are named."""
         wanted = set(schemes)
-        return self._replace(codes={s: codes for s, codes in self.codes.items() if s in wanted})
+        return self._replace(
+            codes={s: codes for s, codes in self.codes.items() if s in wanted},
+            region_codes={s: codes for s, codes in self.region_codes.items() if s in wanted},
+        )

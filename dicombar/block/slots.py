@@ -1,9 +1,11 @@
 """Where the block lies among a file's private elements (PS3.5 7.8.1)."""
 
+import xxhash
+
 from dicombar.block.codec import DICTIONARY, from_values, to_values
 from dicombar.block.model import Block
 from dicombar.errors import ProtectedFileError
-from dicombar.files import DicomFile, Edit, Element, plan_edits
+from dicombar.files import DicomFile, Edit, Element, edited_data_set, plan_edits
 
 GROUP = 0x0071
 CREATOR = "DICOMBAR"
@@ -37,6 +39,14 @@ def plan_block(dicom: DicomFile, block: Block | None) -> list[Edit]:
         for number, value in to_values(block).items()
     ]
     return plan_edits(dicom, GROUP, remove=remove, add=add)
+
+
+def content_digest(dicom: DicomFile) -> bytes:
+    """Of the data set, without the meta header and our block."""
+    digest = xxhash.xxh3_128()
+    for piece in edited_data_set(dicom, plan_block(dicom, None)):
+        digest.update(piece)
+    return digest.digest()
 
 
 def _private_numbers(dicom: DicomFile) -> list[int]:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 import os
@@ -10,13 +11,32 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dicombar.cli import options
-from dicombar.cli.output import count, print_rows, print_table, printable, say, short
+from dicombar.cli.output import (
+    REGION_KEYS,
+    count,
+    describe_region,
+    print_rows,
+    print_table,
+    printable,
+    say,
+    short,
+    with_region,
+)
 from dicombar.cli.progress import with_progress
 from dicombar.cli.report import say_failure
 
 if TYPE_CHECKING:
     from dicombar.index import Index
     from dicombar.workflows.hits import Hit, Results
+
+
+def _parse_box(_: click.Context, __: click.Parameter, text: str | None) -> list[float] | None:
+    if text is None:
+        return None
+    with contextlib.suppress(ValueError):
+        if len(box := [float(part) for part in text.split(",")]) == 4:
+            return box
+    raise click.BadParameter("give four numbers, such as 120,80,64,48")
 
 
 @click.command("find")
@@ -53,6 +73,21 @@ if TYPE_CHECKING:
     type=click.IntRange(min=1),
     help="The query's frame.  [default: the first that is not blank]",
 )
+@click.option(
+    "--roi",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help="Search regions, with the query's region N.",
+)
+@click.option(
+    "--box", metavar="X,Y,W,H", callback=_parse_box, help="Search regions, with this box in pixels."
+)
+@click.option(
+    "--mask",
+    metavar="FILE",
+    type=options.existing,
+    help="Search regions, with this mask (PNG, NIfTI).",
+)
 @options.jobs
 @options.index
 @options.json_or_csv
@@ -60,6 +95,8 @@ def command(
     query: str,
     paths: tuple[str, ...],
     kind: str | None,
+    box: list[float] | None,
+    mask: str | None,
     jobs: int | None,
     index: str | None,
     form: str | None,
@@ -74,6 +111,7 @@ def command(
     Example:
       dicombar find query.dcm
       dicombar find query.dcm archive/ -k 5 --other-patients
+      dicombar find query.dcm --box 120,80,64,48
       dicombar find series-folder/ --by series
     """
     from dicombar.files import resolve_roots
@@ -82,11 +120,14 @@ def command(
     from dicombar.workflows.hits import Hit
     from dicombar.workflows.kinds import FIND_KIND, resolve_kinds
 
-    search = Search(resolve_kinds(kind or FIND_KIND), **criteria)
+    if box and mask:
+        raise click.UsageError("give --box or --mask, not both")
+    search = Search(resolve_kinds(kind or FIND_KIND), outline=box or mask, **criteria)
     with open_index(index) as opened:
         results = find_similar(query, resolve_roots(paths), search, opened, jobs, with_progress)
         if form:
-            print_rows(map(vars, results), form, [each.name for each in dataclasses.fields(Hit)])
+            keys = [each.name for each in dataclasses.fields(Hit) if each.name != "region"]
+            print_rows(map(with_region, results), form, [*keys, *REGION_KEYS])
         else:
             _print_hits(results)
         _say_coverage(results, opened, index)
@@ -99,19 +140,24 @@ def _print_hits(results: Results) -> None:
         hits = list(group)
         if results.queries > 1:
             print("\n" * bool(n) + printable(short(query or "")))
+        header = ["rank", "similarity", "distance", "frame", "path"]
         rows = [
-            (hit.rank, f"{hit.similarity:.3f}", hit.distance, hit.frame, short(hit.path))
+            [hit.rank, f"{hit.similarity:.3f}", hit.distance, hit.frame, short(hit.path)]
             for hit in hits
         ]
-        print_table(("rank", "similarity", "distance", "frame", "path"), rows)
+        if results.of_regions:
+            header[4:] = "roi", "path", "region"
+            for row, hit in zip(rows, hits, strict=True):
+                row[4:] = hit.roi, row[4], hit.region and describe_region(hit.region)
+        print_table(header, rows, left=range(header.index("path"), len(header)))
 
 
 def _say_coverage(results: Results, index: Index, index_option: str | None) -> None:
     """No search covers fewer images than the user thinks without saying so."""
-    coverage = results.coverage
+    coverage, unit = results.coverage, "region" if results.of_regions else "image"
     for failure in results.failures:
         say_failure(failure)
-    say(f"Searched {count(coverage.searched, 'image')} by {results.kind}.")
+    say(f"Searched {count(coverage.searched, unit)} by {results.kind}.")
 
     def mend(paths: Sequence[str] = ()) -> str:
         paths = paths or results.roots or _tops(index.folders()) or ["FOLDER"]
@@ -121,7 +167,7 @@ def _say_coverage(results: Results, index: Index, index_option: str | None) -> N
         )
 
     for number, noun, why, paths in (
-        (coverage.lacking_kind, "image", " without that kind", ()),
+        (coverage.lacking_kind, unit, " without that kind", ()),
         (coverage.unindexed_pictures, "picture", "", ()),
         (coverage.failed_files, "file", " that could not be read", ()),
         (len(results.unfollowed), "linked folder", "", results.unfollowed),
@@ -129,9 +175,9 @@ def _say_coverage(results: Results, index: Index, index_option: str | None) -> N
         if number:
             say(f"Not searched: {count(number, noun)}{why}. To add: {mend(paths)}")
     if results.unreachable:
-        say(f"Not searched: {count(results.unreachable, 'image')} that cannot be reached.")
+        say(f"Not searched: {count(results.unreachable, unit)} that cannot be reached.")
     if coverage.blank:
-        say(f"Not searched: {count(coverage.blank, 'blank frame')}, with nothing to match.")
+        say(f"Not searched: {count(coverage.blank, f'blank {unit}')}, with nothing to match.")
     if results.gone:
         say(f"Dropped {count(results.gone, 'moved or deleted file')} from the index.")
     if results.refreshed:
@@ -147,6 +193,8 @@ def _say_hints(results: Results) -> None:
         say("Every hit is from the query's own series; --other-series looks beyond it.")
     if results.coverage.searched and not hits:
         say("No hits: each of them is the query itself, or was left out by a filter.")
+    elif results.of_regions and not results.coverage.searched and not results.coverage.lacking_kind:
+        say("No region fits this search. Tag images beside their SEG or RTSTRUCT, or with --rois.")
     elif not any(vars(results.coverage).values()) and not results.failures:
         say("No image fits this search. To add some: dicombar tag FOLDER, or dicombar index FOLDER")
 

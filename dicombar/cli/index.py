@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 from dicombar.cli import options
@@ -9,17 +11,14 @@ from dicombar.cli.report import report
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False)
 )
 @options.kinds
+@options.rois
+@options.roi_names
 @click.option("--forget", is_flag=True, help="Drop these paths from the index instead.")
 @options.jobs
 @options.index
 @options.json_or_csv
 def command(
-    paths: tuple[str, ...],
-    kinds: tuple[str, ...],
-    forget: bool,
-    jobs: int | None,
-    index: str | None,
-    form: str | None,
+    paths: tuple[str, ...], forget: bool, index: str | None, form: str | None, **settings: Any
 ) -> None:
     """Make files searchable without touching them.
 
@@ -35,4 +34,4 @@ def command(
     if forget:
         report(runs.forget(paths, index=index), (), form)
     else:
-        report(runs.add_to_index(paths, kinds=kinds, index=index, jobs=jobs), paths, form)
+        report(runs.add_to_index(paths, index=index, **settings), paths, form)

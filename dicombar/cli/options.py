@@ -17,6 +17,12 @@ kinds = click.option(
     multiple=True,
     help="A kind of barcode to add; may be repeated.  [default: rbc8 and edge]",
 )
+rois = click.option(
+    "--rois", metavar="FILE", type=existing, help="A CSV or JSON table of regions to add."
+)
+roi_names = click.option(
+    "--roi-names", is_flag=True, help="Also store the names that DICOM objects give their regions."
+)
 index = click.option(
     "--index",
     metavar="DIR",

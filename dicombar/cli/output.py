@@ -5,9 +5,14 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dicombar.workflows.provenance import RegionInfo
 
 Row = Mapping[str, object]
 
+REGION_KEYS = ("label", "box", "source", "source_number", "source_path")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -59,6 +64,23 @@ def print_table(
 
 def _cell(value: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
+    if isinstance(value, tuple):
+        value = ",".join(map(str, value))
     if not isinstance(value, str):
         return value
     return printable("'" + value if value.startswith(_FORMULA_STARTS) else value)
+
+
+def with_region(result: Any) -> dict[str, object]:
+    """The fields of a hit or a barcode, with those of its region beside them."""
+    return {
+        **dict.fromkeys(REGION_KEYS),
+        **vars(result),
+        **(vars(result.region) if result.region else {}),
+    }
+
+
+def describe_region(region: "RegionInfo") -> str:
+    origin = f" in {short(region.source_path)}" if region.source_path else ""
+    source = f"{region.source} {region.source_number}{origin}"
+    return f"{region.label} ({source})" if region.label else source

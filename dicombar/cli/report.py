@@ -56,9 +56,14 @@ def _tallied(outcomes: Iterable[Outcome], tally: _Tally) -> Iterator[Outcome]:
 
 
 def _print_exceptions(outcomes: Iterable[Outcome]) -> None:
-    """Name the files for which the run did something other than the usual."""
+    """Name the files for which the run did something other than the usual, or has details."""
     for outcome in outcomes:
-        if outcome.reason and outcome.status in ("tagged", "indexed", "stale"):
+        reason = outcome.reason
+        if (
+            reason
+            and outcome.status != "failed"
+            and (outcome.status in ("tagged", "indexed") or ": " in reason)
+        ):
             clear_bar()
             print(printable(f"{outcome.status}: {short(outcome.path)}: {outcome.reason}"))
 

@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 from dicombar.cli import options
@@ -7,24 +9,18 @@ from dicombar.cli.report import report
 @click.command("tag")
 @options.paths
 @options.kinds
+@options.rois
+@options.roi_names
 @click.option("--output", "-o", metavar="DIR", help="Tag copies in DIR; leave the originals alone.")
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
 @options.jobs
 @options.index
 @options.json_or_csv
-def command(
-    paths: tuple[str, ...],
-    kinds: tuple[str, ...],
-    output: str | None,
-    dry_run: bool,
-    jobs: int | None,
-    index: str | None,
-    form: str | None,
-) -> None:
+def command(paths: tuple[str, ...], form: str | None, **settings: Any) -> None:
     """Write barcodes into DICOM files, and index them.
 
-    One private block is added and no other byte changes. For a folder that a PACS manages, use
-    `index` instead.
+    One private block is added and no other byte changes. Regions in the SEG, RTSTRUCT, GSPS and SR
+    objects among the files get barcodes too. For a folder that a PACS manages, use `index`.
 
     \b
     Example:
@@ -33,5 +29,4 @@ def command(
     """
     from dicombar.workflows import runs
 
-    run = runs.tag(paths, kinds=kinds, output=output, dry_run=dry_run, index=index, jobs=jobs)
-    report(run, paths, form)
+    report(runs.tag(paths, **settings), paths, form)

@@ -17,6 +17,8 @@ class Folder:
     files: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
     linked_folders: list[str] = field(default_factory=list)
+    special: set[str] = field(default_factory=set)
+    """Those of `files` that are not safe to open: pipes, devices, broken links."""
     leftovers: list[str] = field(default_factory=list)
     error: OSError | None = None
 
@@ -75,6 +77,8 @@ def list_folder(path: str) -> Folder:
                     folder.leftovers.append(entry.name)
                 else:
                     folder.files.append(entry.name)
+                    if not (entry.is_file(follow_symlinks=False) or os.path.isfile(entry)):
+                        folder.special.add(entry.name)
     except OSError as error:
         return Folder(path, error=error)
     folder.files.sort()

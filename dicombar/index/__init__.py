@@ -11,7 +11,17 @@ import platformdirs
 from dicombar.files import StrPath
 from dicombar.index.embedded import EmbeddedIndex
 from dicombar.index.interface import Index
-from dicombar.index.model import Coverage, Identity, Match, Probe, Record, Scope, State, Summary
+from dicombar.index.model import (
+    Coverage,
+    Identity,
+    Match,
+    Probe,
+    Record,
+    Scope,
+    SourceRecord,
+    State,
+    Summary,
+)
 
 __all__ = [
     "Coverage",
@@ -21,6 +31,7 @@ __all__ = [
     "Probe",
     "Record",
     "Scope",
+    "SourceRecord",
     "State",
     "Summary",
     "open_index",

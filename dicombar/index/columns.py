@@ -1,11 +1,11 @@
 """What a search reads, stored by column, so that a scan runs at the speed of memory.
 
-Each frame has a slot, the same in every column. A column is cut into segments of fixed size, each
-a blob that is written in place, inside the transaction that writes the file's row.
+Each frame and each region has a slot, the same in every column. A column is cut into segments of
+fixed size, each a blob that is written in place, in the transaction that writes the row.
 """
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ SEGMENT = 8192
 STRIP = 64
 """Barcodes are cut into strips of this many bytes: faiss counts wider ones half as fast a bit."""
 
-VACANT, IMAGE, BLANK = 0, 1, 2
+VACANT, IMAGE, BLANK_IMAGE, REGION, BLANK_REGION = range(5)
 """The values of the column `role`."""
 
 _TYPES = {"role": "u1", "has": "u1", "folder": "<u4"}
@@ -41,7 +41,7 @@ def strips_of(codes: bytes, scheme: Scheme) -> Iterator[tuple[str, NDArray[np.ui
 
 def slots_for(record: Record) -> int:
     """A file with no image takes one slot too, which gives its row a number."""
-    return record.block.frames if record.block else 1
+    return record.block.frames + len(record.block.regions) if record.block else 1
 
 
 class Columns:
@@ -74,7 +74,8 @@ class Columns:
             self._write(name, first, np.repeat(np.array(values, _dtype_of(name)), counts))
         self._write("role", first, np.frombuffer(b"".join(map(_roles, records)), np.uint8))
 
-        held = [record.block.codes if record.block else {} for record in records]
+        runs = [run for record in records for run in _runs(record) if run[1]]
+        held, counts = [codes for codes, _ in runs], [count for _, count in runs]
         query = "SELECT name FROM columns WHERE segment >= ? AND name LIKE 'has %'"
         for (name,) in self._connection.execute(query, (first // SEGMENT,)).fetchall():
             self._write(name, first, np.zeros(sum(counts), np.uint8))
@@ -82,8 +83,7 @@ class Columns:
             has = np.array([scheme in codes for codes in held], np.uint8)
             self._write(f"has {scheme}", first, np.repeat(has, counts))
             joined = b"".join(
-                codes.get(scheme) or bytes(count * scheme.size)
-                for codes, count in zip(held, counts, strict=True)
+                codes.get(scheme) or bytes(count * scheme.size) for codes, count in runs
             )
             for name, strip in strips_of(joined, scheme):
                 self._write(name, first, strip)
@@ -131,4 +131,12 @@ def _dtype_of(name: str) -> np.dtype[Any]:
 def _roles(record: Record) -> bytes:
     if (block := record.block) is None:
         return bytes([VACANT])
-    return bytes([BLANK if block.is_blank(n + 1) else IMAGE for n in range(block.frames)])
+    frames = [BLANK_IMAGE if block.is_blank(n + 1) else IMAGE for n in range(block.frames)]
+    return bytes(frames + [BLANK_REGION if region.blank else REGION for region in block.regions])
+
+
+def _runs(record: Record) -> list[tuple[Mapping[Scheme, bytes], int]]:
+    """The barcodes of the record's frames and of its regions, each with their number of slots."""
+    if (block := record.block) is None:
+        return [({}, 1)]
+    return [(block.codes, block.frames), (block.region_codes, len(block.regions))]

@@ -21,13 +21,16 @@ CREATE TABLE files (
     folder INTEGER NOT NULL,
     name BLOB NOT NULL,
     stamp TEXT NOT NULL, state INTEGER NOT NULL, reason TEXT NOT NULL, schemes TEXT NOT NULL,
-    unchecked BLOB NOT NULL,
+    unchecked BLOB NOT NULL, placed TEXT NOT NULL,
     modality TEXT NOT NULL, patient TEXT NOT NULL,
     study TEXT NOT NULL, series TEXT NOT NULL, instance TEXT NOT NULL,
+    frame_of_reference TEXT NOT NULL,
     block BLOB,
     UNIQUE (folder, name)
 );
 CREATE INDEX files_without_barcodes ON files (folder, state) WHERE state > 3;
+CREATE TABLE sources (path BLOB PRIMARY KEY, owner TEXT NOT NULL, record TEXT NOT NULL);
+CREATE INDEX sources_by_owner ON sources (owner);
 CREATE TABLE columns (
     segment INTEGER NOT NULL, name TEXT NOT NULL, data BLOB NOT NULL, UNIQUE (segment, name)
 );

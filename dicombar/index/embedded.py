@@ -8,7 +8,7 @@ from dicombar.block import Scheme
 from dicombar.files import is_under
 from dicombar.index.database import Database
 from dicombar.index.interface import Index
-from dicombar.index.model import Coverage, Match, Probe, Record, Scope, Summary
+from dicombar.index.model import Coverage, Match, Probe, Record, Scope, SourceRecord, Summary
 from dicombar.index.rows import Rows
 
 if TYPE_CHECKING:
@@ -55,6 +55,23 @@ class EmbeddedIndex(Index):
     def listing(self, folder: str) -> dict[str, Summary]:
         with self._database.transaction() as connection:
             return Rows(connection).listing(folder)
+
+    def names(self, folder: str) -> set[str]:
+        with self._database.transaction() as connection:
+            return Rows(connection).names(folder)
+
+    def put_sources(self, sources: Sequence[SourceRecord]) -> None:
+        if sources:
+            with self._database.transaction(write=True) as connection:
+                Rows(connection).put_sources(sources)
+
+    def sources_under(self, root: str) -> list[SourceRecord]:
+        with self._database.transaction() as connection:
+            return Rows(connection).sources_under(root)
+
+    def paths_of_source(self, owner: str) -> list[str]:
+        with self._database.transaction() as connection:
+            return Rows(connection).paths_of_source(owner)
 
     def folders(self, root: str | None = None) -> set[str]:
         with self._database.transaction() as connection:

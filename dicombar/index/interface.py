@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Self
 
 from dicombar.block import Scheme
-from dicombar.index.model import Coverage, Match, Probe, Record, Scope, Summary
+from dicombar.index.model import Coverage, Match, Probe, Record, Scope, SourceRecord, Summary
 
 
 class Index(ABC):
@@ -47,6 +47,19 @@ class Index(ABC):
         """The files known directly in `folder`, by name."""
 
     @abstractmethod
+    def names(self, folder: str) -> set[str]:
+        """The names of the files in `folder` that have been read without failing."""
+
+    @abstractmethod
+    def put_sources(self, sources: Sequence[SourceRecord]) -> None: ...
+
+    @abstractmethod
+    def sources_under(self, root: str) -> list[SourceRecord]: ...
+
+    @abstractmethod
+    def paths_of_source(self, owner: str) -> list[str]: ...
+
+    @abstractmethod
     def folders(self, root: str | None = None) -> set[str]:
         """The folders, at or below `root` if given, that directly hold a known file."""
 
@@ -64,7 +77,7 @@ class Index(ABC):
     def nearest(
         self, probes: Sequence[Probe], schemes: Sequence[Scheme], scope: Scope, k: int
     ) -> list[list[Match]]:
-        """For each probe, the true first k by distance summed over `schemes`, path and frame."""
+        """For each probe, the true first k by summed distance, then path, frame and ROI."""
 
     @abstractmethod
     def nearest_series(

@@ -1,7 +1,7 @@
 """What goes into an index and what comes out, whichever back end holds it."""
 
 import enum
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ class Identity(NamedTuple):
     study: str = ""
     series: str = ""
     instance: str = ""
+    frame_of_reference: str = ""
 
 
 class Record(NamedTuple):
@@ -42,11 +43,29 @@ class Record(NamedTuple):
     block: Block | None = None
     unchecked: int = 0
     """Bit n is set while frame n + 1 is known from the header alone, not from its pixels."""
+    placed: Mapping[str, tuple[str, Sequence[int]]] = {}
+    """For each source of regions applied: its version then, and which of its parts landed here."""
 
     @property
     def series(self) -> str:
         """A file that names no series is a series of its own."""
         return self.identity.series or self.path
+
+
+class SourceRecord(NamedTuple):
+    """What is known of a region object or table, which spares reading it again."""
+
+    path: str
+    stamp: str
+    owner: str
+    """As its regions name it."""
+    version: str
+    """Changes whenever its regions may have."""
+    keys: Sequence[str]
+    """The paths, instance UIDs and frames of reference of the images that it may apply to."""
+    parts: Sequence[str]
+    """A description of each piece that ought to land on some image."""
+    problems: Sequence[str]
 
 
 class Summary(NamedTuple):
@@ -56,7 +75,7 @@ class Summary(NamedTuple):
     state: int
     reason: str
     schemes: str
-    """As text, with a space between them."""
+    """As text, with a space between them; and the word "regions" if there are any."""
     checked: int
 
 
@@ -69,6 +88,8 @@ class Scope:
     without: Collection[str] = ()
     """Folders to leave out."""
     modalities: Collection[str] = ()
+    regions: bool = False
+    """Whether regions are searched, in place of whole frames."""
 
 
 @dataclass(frozen=True)
@@ -85,11 +106,12 @@ class Match(NamedTuple):
     distance: float
     record: Record
     frame: int
+    roi: int | None = None
 
 
 @dataclass(frozen=True)
 class Coverage:
-    """How much of a scope can be searched. Frames count as images."""
+    """How much of a scope can be searched. It counts frames, or in a search of regions those."""
 
     searched: int = 0
     lacking_kind: int = 0

@@ -1,19 +1,23 @@
 """The embedded index's tables of files and folders. Paths are bytes, as the system has them."""
 
+import json
 import os
 import sqlite3
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from dicombar.block import pack, unpack
+from dicombar.block import Block, pack, unpack
 from dicombar.index.columns import Columns, slots_for
-from dicombar.index.model import Identity, Record, State, Summary
+from dicombar.index.model import Identity, Record, SourceRecord, State, Summary
 
 _SELECT = """
-SELECT slot, path, name, stamp, state, reason, unchecked, block,
-       modality, patient, study, series, instance
+SELECT slot, path, name, stamp, state, reason, unchecked, placed, block,
+       modality, patient, study, series, instance, frame_of_reference
 FROM files JOIN folders ON folders.id = folder
 """
+_IN_COLUMNS = slice(-1 - len(Identity._fields), None)  # a row ends in the identity and the block
+_FILE_NAMES = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _AT_PATH = "folder = (SELECT id FROM folders WHERE path = ?) AND name = ?"
 _AT_OR_BELOW = "(path = ? OR path >= ? AND path < ?)"
 
@@ -35,7 +39,7 @@ class Rows:
             row = (folder_ids[folder], name, *_to_row(record))
             query = "SELECT * FROM files WHERE folder = ? AND name = ?"
             old = self._execute(query, row[:2]).fetchone()
-            if old and old[-6:] == row[-6:]:  # the same identity and block: the columns stand
+            if old and old[_IN_COLUMNS] == row[_IN_COLUMNS]:
                 self._execute(f"REPLACE INTO files VALUES ({_marks(old)})", (*old[:2], *row))
                 continue
             if old:
@@ -52,7 +56,8 @@ class Rows:
         for path in paths:
             found.update(self._execute(f"{select} WHERE {_AT_PATH}", _split(path)))
             found.update(self._execute(f"{select} WHERE {_AT_OR_BELOW}", _bounds(path)))
-            self._execute(f"DELETE FROM mount_points WHERE {_AT_OR_BELOW}", _bounds(path))
+            for table in ("mount_points", "sources"):
+                self._execute(f"DELETE FROM {table} WHERE {_AT_OR_BELOW}", _bounds(path))
         self._drop([row[:2] for row in found])
         self._connection.executemany(
             """DELETE FROM folders
@@ -88,7 +93,27 @@ class Rows:
         query = """SELECT name, stamp, state, reason, schemes, unchecked = x'' FROM files
                    WHERE folder = (SELECT id FROM folders WHERE path = ?)"""
         rows = self._execute(query, (os.fsencode(folder),))
-        return {os.fsdecode(row[0]): Summary._make(row[1:]) for row in rows}
+        return {row[0].decode(*_FILE_NAMES): Summary._make(row[1:]) for row in rows}
+
+    def names(self, folder: str) -> set[str]:
+        query = """SELECT name FROM files WHERE folder = (SELECT id FROM folders WHERE path = ?)"""
+        known, failed = (
+            {name.decode(*_FILE_NAMES) for (name,) in self._execute(each, (os.fsencode(folder),))}
+            for each in (query, f"{query} AND state > 3 AND state = {State.FAILED:d}")
+        )
+        return known - failed
+
+    def put_sources(self, sources: Iterable[SourceRecord]) -> None:
+        rows = ((os.fsencode(each.path), each.owner, json.dumps(each)) for each in sources)
+        self._connection.executemany("REPLACE INTO sources VALUES (?, ?, ?)", rows)
+
+    def sources_under(self, root: str) -> list[SourceRecord]:
+        rows = self._execute(f"SELECT record FROM sources WHERE {_AT_OR_BELOW}", _bounds(root))
+        return [SourceRecord(*json.loads(record)) for (record,) in rows]
+
+    def paths_of_source(self, owner: str) -> list[str]:
+        rows = self._execute("SELECT path FROM sources WHERE owner = ? ORDER BY path", (owner,))
+        return [os.fsdecode(path) for (path,) in rows]
 
     def folders(self, roots: Iterable[str] | None) -> dict[int, bytes]:
         """The folders at or below `roots`, or all, by their ids."""
@@ -127,15 +152,16 @@ def _to_row(record: Record) -> tuple[Any, ...]:
         record.stamp,
         int(record.state),
         record.reason.encode(errors="replace").decode(),
-        " ".join(map(str, block.codes)) if block else "",
+        _describe_schemes(block) if block else "",
         unchecked.to_bytes((unchecked.bit_length() + 7) // 8),
+        json.dumps(record.placed) if record.placed else "",
         *record.identity,
         pack(block) if block else None,
     )
 
 
 def _from_row(row: tuple[Any, ...]) -> Record:
-    _, folder, name, stamp, state, reason, unchecked, block, *identity = row
+    _, folder, name, stamp, state, reason, unchecked, placed, block, *identity = row
     return Record(
         _join(folder, name),
         stamp,
@@ -144,7 +170,12 @@ def _from_row(row: tuple[Any, ...]) -> Record:
         Identity(*identity),
         unpack(block) if block else None,
         int.from_bytes(unchecked),
+        {owner: tuple(each) for owner, each in json.loads(placed).items()} if placed else {},
     )
+
+
+def _describe_schemes(block: Block) -> str:
+    return " ".join([*map(str, block.schemes), *(["regions"] if block.regions else [])])
 
 
 def _split(path: str) -> tuple[bytes, bytes]:

@@ -11,9 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicombar.block import Scheme
-from dicombar.index.columns import BLANK, IMAGE, SEGMENT, Columns, key_of, strips_of
+from dicombar.index.columns import (
+    BLANK_IMAGE,
+    BLANK_REGION,
+    IMAGE,
+    REGION,
+    SEGMENT,
+    Columns,
+    key_of,
+    strips_of,
+)
 from dicombar.index.hamming import FAR, Leaders, distances_between
-from dicombar.index.model import Coverage, Match, Probe, Scope, State
+from dicombar.index.model import Coverage, Match, Probe, Record, Scope, State
 from dicombar.index.rows import Rows
 
 _PROBES_AT_ONCE = 16  # so that their distances to one segment stay in the cache
@@ -68,6 +77,7 @@ class Scan:
     ) -> None:
         self._rows, self._columns = Rows(connection), Columns(connection)
         self._schemes, self._scope = schemes, scope
+        self._role, self._blank = (REGION, BLANK_REGION) if scope.regions else (IMAGE, BLANK_IMAGE)
         self._named_slots = np.array(self._rows.slots_of(scope.roots), np.int64)
         self._folders = np.array(list(self._rows.folders(scope.roots)), np.int64)
         self._without = np.array(list(self._rows.folders(scope.without)), np.int64)
@@ -80,8 +90,8 @@ class Scan:
         for segment in self._columns.segments():
             roles = self._roles_in_scope(segment)
             searched += int(np.count_nonzero(self._searchable(segment, roles)))
-            images += int(np.count_nonzero(roles == IMAGE))
-            blank += int(np.count_nonzero(roles == BLANK))
+            images += int(np.count_nonzero(roles == self._role))
+            blank += int(np.count_nonzero(roles == self._blank))
         slots, folders, states = np.array(self._rows.without_barcodes(), int).reshape(-1, 3).T
         states = states[self._is_placed_in_scope(slots, folders)]
         return Coverage(
@@ -142,7 +152,7 @@ class Scan:
     def _first(self, found: Iterable[tuple[float, int]], k: int) -> list[Match]:
         ranked = sorted((distance, *self._owner_of(slot), slot) for distance, slot in found)
         return [
-            Match(distance, self._record_at(first), slot - first + 1)
+            _match(distance, self._record_at(first), slot - first)
             for distance, _, first, slot in ranked[:k]
         ]
 
@@ -173,7 +183,15 @@ class Scan:
         return inside
 
     def _searchable(self, segment: int, roles: NDArray[np.uint8]) -> NDArray[np.bool_]:
-        searchable: NDArray[np.bool_] = roles == IMAGE
+        searchable: NDArray[np.bool_] = roles == self._role
         for scheme in self._schemes:
             searchable &= self._columns.read(segment, f"has {scheme}").view(np.bool_)
         return searchable
+
+
+def _match(distance: float, record: Record, position: int) -> Match:
+    """A file's slots hold its frames, then its regions."""
+    assert record.block is not None
+    if (roi := position + 1 - record.block.frames) < 1:
+        return Match(distance, record, position + 1)
+    return Match(distance, record, record.block.regions[roi - 1].frame, roi)

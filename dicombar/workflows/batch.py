@@ -31,6 +31,7 @@ def run_tasks(
     jobs: int | None,
     *,
     note_crashes: bool = True,
+    observe: Callable[[Record], None] = lambda _: None,
 ) -> Iterator[Outcome]:
     """Outcomes among the tasks pass straight through. What is done is saved even on Ctrl-C."""
     unsaved: list[Done] = []
@@ -40,6 +41,8 @@ def run_tasks(
         nonlocal saved_at
         for done in results:
             unsaved.append(done)
+            if done.record:
+                observe(done.record)
             if time.monotonic() - saved_at > _SAVE_EVERY:
                 save()
                 saved_at = time.monotonic()

@@ -1,28 +1,34 @@
 """Draw a frame beside its barcodes."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageChops, ImageDraw, ImageFilter
 
+from dicombar.block import StoredRegion
 from dicombar.errors import UsageError
 from dicombar.pixels import Grey
-from dicombar.workflows.show import Barcode, read_grey
+from dicombar.workflows.show import Barcode, read_grey, read_regions
 
 _SIDE, _MARGIN, _STRIP, _CAPTION = 512, 16, 56, 22
 _PAPER, _INK = "#14171a", "#d8dee4"
+_COLOURS = ("#ffd23f", "#3fd0ff", "#ff7a90", "#7dff8a", "#c9a0ff", "#ff9f45")
+_MOST_BARCODES = 32
 
 
 def save_sheet(path: str, frame: int, barcodes: Sequence[Barcode], target: str) -> None:
     if os.path.exists(target) and os.path.samefile(path, target):
         raise UsageError("the picture would overwrite its own source", target)
-    shown = [barcode for barcode in barcodes if barcode.frame == frame]
-    draw_sheet(read_grey(path, frame), shown).save(target, "PNG")
+    shown = [barcode for barcode in barcodes if barcode.frame == frame][:_MOST_BARCODES]
+    regions = {n: each for n, each in enumerate(read_regions(path), 1) if each.frame == frame}
+    draw_sheet(read_grey(path, frame), shown, regions).save(target, "PNG")
 
 
-def draw_sheet(grey: Grey, barcodes: Sequence[Barcode]) -> Image.Image:
-    picture = draw_frame(grey, _SIDE)
+def draw_sheet(
+    grey: Grey, barcodes: Sequence[Barcode], regions: Mapping[int, StoredRegion] = {}
+) -> Image.Image:
+    picture = draw_outlines(draw_frame(grey, _SIDE), regions)
     left, row = picture.width + 2 * _MARGIN, _CAPTION + _STRIP + _MARGIN
     width = left + (2 * _SIDE + _MARGIN if barcodes else 0)
     height = max(picture.height + _MARGIN, row * len(barcodes)) + _MARGIN
@@ -31,7 +37,10 @@ def draw_sheet(grey: Grey, barcodes: Sequence[Barcode]) -> Image.Image:
     pen = ImageDraw.Draw(sheet)
     for n, barcode in enumerate(barcodes):
         top = _MARGIN + n * row
-        pen.text((left, top), f"{barcode.kind}, {barcode.bits} bits", _INK, font_size=15)
+        ink = _colour_of(barcode.roi) if barcode.roi else _INK
+        label = f" ({barcode.region.label})" if barcode.region and barcode.region.label else ""
+        which = f"region {barcode.roi}{' '.join(label.splitlines())}, " if barcode.roi else ""
+        pen.text((left, top), f"{which}{barcode.kind}, {barcode.bits} bits", ink, font_size=15)
         sheet.paste(draw_barcode(barcode, (2 * _SIDE, _STRIP)), (left, top + _CAPTION))
     return sheet
 
@@ -47,6 +56,27 @@ def draw_frame(grey: Grey, side: int) -> Image.Image:
         low, high = 0, max(1, values.max())
     levels = np.rint((values - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8)
     return Image.fromarray(levels).resize(size, Image.Resampling.LANCZOS)
+
+
+def draw_outlines(picture: Image.Image, regions: Mapping[int, StoredRegion]) -> Image.Image:
+    """A frame, drawn at any size, with each region's outline and number."""
+    picture = picture.convert("RGB")
+    for roi, region in regions.items():
+        left, top, _, _ = region.box
+        whole = Image.new("L", region.shape[::-1])
+        whole.paste(255, (left, top), Image.fromarray(region.mask()))
+        shrinking = picture.width < whole.width  # when even one pixel must not vanish
+        resampling = Image.Resampling.BOX if shrinking else Image.Resampling.NEAREST
+        inside = whole.resize(picture.size, resampling).point(lambda level: 255 * (level > 0))
+        edge = ImageChops.subtract(inside.filter(ImageFilter.MaxFilter(3)), inside)
+        picture.paste(_colour_of(roi), mask=edge)
+        x, y, _, _ = inside.getbbox() or (0, 0, 0, 0)
+        ImageDraw.Draw(picture).text((x, max(0, y - 16)), str(roi), _colour_of(roi), font_size=13)
+    return picture
+
+
+def _colour_of(roi: int) -> str:
+    return _COLOURS[(roi - 1) % len(_COLOURS)]
 
 
 def draw_barcode(barcode: Barcode, size: tuple[int, int]) -> Image.Image:

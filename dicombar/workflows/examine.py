@@ -4,18 +4,20 @@ from collections.abc import Sequence
 
 import xxhash
 
-from dicombar.barcodes import Kind, encode
-from dicombar.block import Block, Scheme, read_block
+from dicombar.barcodes import Kind
+from dicombar.block import Block, Scheme, StoredRegion, read_block
 from dicombar.errors import BlockError
 from dicombar.files import DicomFile
 from dicombar.index import Identity, Record, State
-from dicombar.pixels import Frames, Image, count_frames, digest_of
+from dicombar.pixels import Image, count_frames
+from dicombar.workflows.catalog import NO_SOURCES, Catalog
 from dicombar.workflows.kinds import computable
-from dicombar.workflows.workers import claim_memory
+from dicombar.workflows.measuring import measure
+from dicombar.workflows.merging import earlier_regions, merge_regions
 
 _MODALITY, _PATIENT_ID = 0x00080060, 0x00100020
 _STUDY, _SERIES, _INSTANCE = 0x0020000D, 0x0020000E, 0x00080018
-_BYTES_PER_PIXEL = 16  # a frame and its intermediates
+_FRAME_OF_REFERENCE = 0x00200052
 
 
 def examine(
@@ -24,6 +26,7 @@ def examine(
     stamp: str,
     kinds: Sequence[Kind],
     known: Record | None = None,
+    catalog: Catalog = NO_SOURCES,
     *,
     trust_header: bool = False,
 ) -> tuple[Record, Block | None]:
@@ -31,50 +34,42 @@ def examine(
 
     Pixels are decoded unless `known` already vouches for them, or the header is trusted.
     """
-    embedded = _readable_block(image.dicom)
-    wanted = set(map(Scheme.of, kinds))
-    earlier = known.block if known else None
-    unchecked = 0
+    embedded, earlier = _readable_block(image.dicom), known.block if known else None
+    identity = identify(image.dicom)
+    merged = earlier_regions(embedded, known, stamp)
+    trusted = embedded if trust_header and embedded and _fits(embedded, image) else None
     if (
-        known
-        and earlier
-        and known.stamp == stamp
-        and not known.unchecked
-        and wanted <= earlier.codes.keys()
+        not trusted
+        or catalog.relevant(path, identity)
+        or not _serves(trusted, kinds, merged.regions)
     ):
-        block = earlier
-    elif trust_header and embedded and wanted <= embedded.codes.keys() and _fits(embedded, image):
-        block, unchecked = _keeping(embedded, earlier), 2**embedded.frames - 1
+        merged = merge_regions(merged, catalog, image, path, identity)
+    vouched = earlier if known and known.stamp == stamp and not known.unchecked else None
+    if vouched and _serves(vouched, kinds, merged.regions):
+        block, unchecked = vouched, 0
+    elif trusted and _serves(trusted, kinds, merged.regions):
+        block, unchecked = _keeping(trusted, earlier), 2**trusted.frames - 1
     else:
-        had = [scheme for each in (embedded, earlier) if each for scheme in each.codes]
-        block = measure(image.frames, [*dict.fromkeys([*kinds, *computable(had)])])
-        block = _keeping(_keeping(block, embedded), earlier)
+        had = computable(scheme for each in (embedded, earlier) if each for scheme in each.schemes)
+        block = measure(image.frames, [*dict.fromkeys([*kinds, *had])], None, merged.regions)
+        block, unchecked = _keeping(_keeping(block, embedded), earlier), 0
     state = State.TAGGED if block == embedded else State.INDEXED
-    return Record(path, stamp, state, "", identify(image.dicom), block, unchecked), embedded
+    reason = (
+        f"some regions were not placed: {'; '.join(merged.problems):.500}"
+        if merged.problems
+        else ""
+    )
+    return Record(path, stamp, state, reason, identity, block, unchecked, merged.placed), embedded
 
 
-def measure(frames: Frames, kinds: Sequence[Kind], numbers: Sequence[int] | None = None) -> Block:
-    """The block of these frames, or of all, from their pixels."""
-    claim_memory(frames.shape[0] * frames.shape[1] * _BYTES_PER_PIXEL)
-    rows = []
-    for number in numbers or range(1, frames.count + 1):
-        grey = frames.grey(number)
-        rows.append((digest_of(grey), *encode(grey, kinds)))
-    digests, *codes = map(b"".join, zip(*rows, strict=True))
-    return Block(digests, dict(zip(map(Scheme.of, kinds), codes, strict=True)))
-
-
-def stale_frames(block: Block, frames: Frames, numbers: Sequence[int]) -> list[int]:
-    """Those of the numbered frames whose pixels are not what the block describes."""
-    if block.frames != frames.count:
-        return list(numbers)
-    fresh = measure(frames, computable(block.codes), numbers)
-    return [
-        number
-        for n, number in enumerate(numbers, 1)
-        if fresh.digest(n) != block.digest(number)
-        or any(fresh.code(scheme, n) != block.code(scheme, number) for scheme in fresh.codes)
-    ]
+def _serves(block: Block, kinds: Sequence[Kind], regions: Sequence[StoredRegion]) -> bool:
+    """Whether the block has these very regions, and these kinds wherever they apply."""
+    return (
+        all(kind.regions_only or Scheme.of(kind) in block.codes for kind in kinds)
+        and all(not regions or Scheme.of(kind) in block.region_codes for kind in kinds)
+        and [r._replace(blank=False) for r in block.regions]
+        == [r._replace(blank=False) for r in regions]
+    )
 
 
 def identify(dicom: DicomFile | None) -> Identity:
@@ -89,6 +84,7 @@ def identify(dicom: DicomFile | None) -> Identity:
         study,
         dicom.text(_SERIES),
         dicom.text(_INSTANCE),
+        dicom.text(_FRAME_OF_REFERENCE),
     )
 
 
@@ -108,4 +104,7 @@ def _keeping(block: Block, other: Block | None) -> Block:
     """`block`, and the other's further kinds if both are of the same pixels."""
     if other is None or other.digests != block.digests:
         return block
-    return block._replace(codes={**other.codes, **block.codes})
+    block = block._replace(codes={**other.codes, **block.codes})
+    if other.regions != block.regions:
+        return block
+    return block._replace(region_codes={**other.region_codes, **block.region_codes})

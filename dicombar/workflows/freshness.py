@@ -10,8 +10,8 @@ from dicombar.files import ancestors, list_folder, stamp_of
 from dicombar.index import Index, Match, Record
 from dicombar.pixels import open_image
 from dicombar.workflows.batch import Done, crashed, save_results
-from dicombar.workflows.examine import stale_frames
 from dicombar.workflows.indexing import Indexer
+from dicombar.workflows.measuring import stale_frames
 from dicombar.workflows.outcomes import Outcome, Status, outcome_of_error
 from dicombar.workflows.survey import Task, unreachable
 from dicombar.workflows.workers import Workers
@@ -40,7 +40,7 @@ class HitChecker:
         before = len(self.failures), self.gone, self.refreshed
         records: dict[str, Record] = {}
         frames: dict[str, set[int]] = defaultdict(set)
-        for _, record, frame in matches:
+        for _, record, frame, _ in matches:
             records[record.path] = record
             if record.unchecked >> (frame - 1) & 1 and (record.path, frame) not in self._compared:
                 frames[record.path].add(frame)

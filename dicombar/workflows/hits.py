@@ -6,6 +6,7 @@ from typing import overload
 
 from dicombar.index import Coverage
 from dicombar.workflows.outcomes import Outcome
+from dicombar.workflows.provenance import RegionInfo
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class Hit:
     modality: str | None
     series: str | None
     same_series: bool
+    region: RegionInfo | None = None
+
+    @property
+    def label(self) -> str | None:
+        return self.region.label if self.region else None
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,8 @@ class Results(Sequence[Hit]):
     hits: tuple[Hit, ...]
     kind: str
     queries: int
+    of_regions: bool
+    """Whether regions were searched, and so counted, in place of images."""
     roots: tuple[str, ...]
     """The paths searched; none means the whole index."""
     coverage: Coverage

@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 
 from dicombar.barcodes import Kind
 from dicombar.block import Scheme
@@ -11,9 +10,11 @@ from dicombar.files import stamp_of
 from dicombar.index import Index, Record, State, Summary
 from dicombar.pixels import open_image
 from dicombar.workflows.batch import Done, done_with_error, run_tasks
+from dicombar.workflows.catalog import NO_SOURCES, Catalog
 from dicombar.workflows.examine import examine
 from dicombar.workflows.outcomes import Outcome, Status
 from dicombar.workflows.survey import Task, survey
+from dicombar.workflows.unplaced import RegionAudit
 
 _PICTURE = "a picture, which only `dicombar index` takes"
 
@@ -24,6 +25,8 @@ class Indexer:
 
     kinds: Sequence[Kind]
     lazily: bool = False
+    catalog: Catalog = NO_SOURCES
+    _enough: dict[str, bool] = field(default_factory=dict, init=False, compare=False)
 
     def __call__(self, tasks: Iterable[Task]) -> list[Done]:
         return [self._index(task) for task in tasks]
@@ -31,13 +34,17 @@ class Indexer:
     def settle(self, path: str, summary: Summary) -> Outcome | None:
         if summary.state == State.NO_IMAGE or (summary.state == State.PICTURE and self.lazily):
             return Outcome(path, Status.SKIPPED, summary.reason)
-        if (summary.checked or self.lazily) and self._schemes.issubset(summary.schemes.split()):
+        if (summary.checked or self.lazily) and self._is_enough(summary.schemes):
             return Outcome(path, Status.UNCHANGED)
         return None
 
-    @cached_property
-    def _schemes(self) -> set[str]:
-        return {str(Scheme.of(kind)) for kind in self.kinds}
+    def _is_enough(self, schemes: str) -> bool:
+        """Whether a summary's schemes include our kinds. Nearly all files list the same."""
+        if schemes not in self._enough:
+            listed = schemes.split()
+            kinds = (kind for kind in self.kinds if "regions" in listed or not kind.regions_only)
+            self._enough[schemes] = bool(listed) and all(str(Scheme.of(k)) in listed for k in kinds)
+        return self._enough[schemes]
 
     def _index(self, task: Task) -> Done:
         path, known, stamp = task.path, task.known, ""
@@ -46,10 +53,12 @@ class Indexer:
             with open_image(path) as image:
                 if self.lazily and not image.dicom and not (known and known.block):
                     return pass_over_picture(task, stamp)
-                record, _ = examine(image, path, stamp, self.kinds, known, trust_header=self.lazily)
+                record, _ = examine(
+                    image, path, stamp, self.kinds, known, self.catalog, trust_header=self.lazily
+                )
         except Exception as error:
             return done_with_error(task, stamp, error)
-        return Done(Outcome(path, Status.INDEXED), record)
+        return Done(Outcome(path, Status.INDEXED, record.reason or None), record)
 
 
 def pass_over_picture(task: Task, stamp: str) -> Done:
@@ -62,7 +71,9 @@ def pass_over_picture(task: Task, stamp: str) -> Done:
 def index_files(
     roots: Sequence[str], indexer: Indexer, index: Index, jobs: int | None = None
 ) -> Iterator[Outcome]:
-    return run_tasks(survey(roots, index, indexer.settle), indexer, index, jobs)
+    audit = RegionAudit(indexer.catalog)
+    tasks = survey(roots, index, audit.guard(indexer.settle, index))
+    return audit.annotate(run_tasks(tasks, indexer, index, jobs, observe=audit.note))
 
 
 def forget_files(roots: Sequence[str], index: Index) -> Iterator[Outcome]:

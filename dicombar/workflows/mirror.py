@@ -9,11 +9,13 @@ from dicombar.files import Replacements, is_under, stamp_of, sweep_folder, walk_
 from dicombar.index import Index, Record, State
 from dicombar.pixels import open_image
 from dicombar.workflows.batch import Done, run_tasks
+from dicombar.workflows.catalog import describe_sources
 from dicombar.workflows.examine import examine
 from dicombar.workflows.outcomes import Outcome, Status, outcome_of_error
 from dicombar.workflows.rewrite import plan_rewrite, rewrite_batch, stage_copy
 from dicombar.workflows.survey import Task, list_files
 from dicombar.workflows.tag import Tagger
+from dicombar.workflows.unplaced import RegionAudit
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,11 @@ class Mirror:
     def __call__(self, tasks: Iterable[Task]) -> list[Done]:
         return rewrite_batch(tasks, self._stage)
 
+    def target_of(self, source: str) -> str:
+        return os.path.join(self.output, os.path.relpath(source, self.base))
+
     def _stage(self, task: Task, batch: Replacements) -> tuple[Done, str | None]:
-        source = task.path
-        target = os.path.join(self.output, os.path.relpath(source, self.base))
+        source, target = task.path, self.target_of(task.path)
         try:
             try:
                 return self._stage_image(source, target, batch)
@@ -49,15 +53,20 @@ class Mirror:
         with open_image(source) as image:
             if image.dicom is None:
                 raise NoImageError("a picture")
-            record, embedded = examine(image, target, "", self.tagger.kinds)
+            record, embedded = examine(
+                image, source, "", self.tagger.kinds, None, self.tagger.catalog
+            )
+            record = record._replace(path=target)
             try:
                 edits = [] if record.block == embedded else plan_rewrite(image.dicom, record.block)
-                outcome, state = Outcome(target, Status.TAGGED), State.TAGGED
+                outcome, state = Outcome(target, Status.TAGGED, record.reason or None), State.TAGGED
             except (ProtectedFileError, NewerBlockError) as error:
                 edits = []
                 outcome, state = Outcome(target, Status.INDEXED, error.reason), State.INDEXED
             if self.tagger.dry_run:
-                return Done(Outcome(target, outcome.status, outcome.reason or "dry run")), None
+                return Done(
+                    Outcome(target, outcome.status, outcome.reason or "dry run"), record
+                ), None
             record = record._replace(state=state)
             if stage_copy(batch, source, target, image.dicom, edits):
                 return Done(outcome, record), target
@@ -76,8 +85,13 @@ def mirror_files(
     if not tagger.dry_run:
         for folder in walk_folders(output):
             sweep_folder(folder)
-    work = Mirror(tagger, base, output)
-    return run_tasks(list_files(roots, skip={output}), work, index, jobs, note_crashes=False)
+    work, audit = Mirror(tagger, base, output), RegionAudit(tagger.catalog)
+    tasks = list_files(roots, skip={output})
+    outcomes = run_tasks(tasks, work, index, jobs, note_crashes=False, observe=audit.note)
+    found = [each.path for each in tagger.catalog.sources if each.path not in tagger.catalog.opened]
+    copies = {path: work.target_of(path) for path in found}
+    yield from audit.annotate(outcomes, copies)
+    describe_sources(copies.values(), index)
 
 
 def _as_found(record: Record) -> Record:

@@ -1,19 +1,21 @@
 """Turn what the user searches with into barcodes. They always come from the pixels."""
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from dicombar.barcodes import Kind
-from dicombar.block import Scheme
-from dicombar.errors import DicombarError
-from dicombar.files import resolve
-from dicombar.index import Identity
-from dicombar.pixels import Source
-from dicombar.workflows.examine import identify, measure
+from dicombar.block import Scheme, StoredRegion, read_block
+from dicombar.errors import DicombarError, UsageError
+from dicombar.files import StrPath, resolve, stamp_of
+from dicombar.index import Identity, Index, Record
+from dicombar.pixels import Image, Source
+from dicombar.rois.given import Outline
+from dicombar.workflows.examine import identify
+from dicombar.workflows.measuring import measure
 from dicombar.workflows.outcomes import Outcome, Status, outcome_of_crash, outcome_of_error
-from dicombar.workflows.show import opened, path_of, select_frames
+from dicombar.workflows.show import draw_region, opened, path_of, select_frames
 from dicombar.workflows.survey import Task, list_files
 from dicombar.workflows.workers import Workers
 
@@ -38,6 +40,12 @@ class QueryReader:
     kinds: Sequence[Kind]
     frame: int | None = None
     every_frame: bool = False
+    outline: Outline | StrPath | None = None
+    """Search with this region of the frame, which by default is the first."""
+    roi: int | None = None
+    """Or with this one of the file's stored regions."""
+    indexed: Mapping[str | None, Sequence[StoredRegion]] = field(default_factory=dict)
+    """The regions that the index has for each query, which may be more than the file has."""
 
     def __call__(self, paths: Iterable[str]) -> list[Query | _Failure]:
         results: list[Query | _Failure] = []
@@ -49,31 +57,70 @@ class QueryReader:
         return results
 
     def read(self, source: Source) -> Query:
-        codes = {}
+        path = path_of(source)
+        path = path and resolve(path)
         with opened(source) as image:
-            frames = image.frames
-            for number in select_frames(frames.count, self.frame):
-                block = measure(frames, self.kinds, [number])
-                if not block.is_blank(1):
-                    codes[number] = tuple(block.code(Scheme.of(kind), 1) for kind in self.kinds)
-                    if not self.every_frame:
-                        break
+            if self.roi is None and self.outline is None:
+                codes = self._of_frames(image)
+            else:
+                codes = self._of_region(image, self._region(image, path))
             if not codes:
                 raise DicombarError("blank: there is nothing to match")
-            path = path_of(source)
-            return Query(path and resolve(path), identify(image.dicom), frames.count, codes)
+            return Query(path, identify(image.dicom), image.frames.count, codes)
+
+    def _of_frames(self, image: Image) -> dict[int, tuple[bytes, ...]]:
+        codes = {}
+        for number in select_frames(image.frames.count, self.frame):
+            block = measure(image.frames, self.kinds, [number])
+            if not block.is_blank(1):
+                codes[number] = tuple(block.codes[Scheme.of(kind)] for kind in self.kinds)
+                if not self.every_frame:
+                    break
+        return codes
+
+    def _of_region(self, image: Image, region: StoredRegion) -> dict[int, tuple[bytes, ...]]:
+        block = measure(image.frames, self.kinds, [region.frame], [region])
+        codes = tuple(block.region_codes[Scheme.of(kind)] for kind in self.kinds)
+        return {} if block.regions[0].blank else {region.frame: codes}
+
+    def _region(self, image: Image, path: str | None) -> StoredRegion:
+        if self.outline is not None:
+            [frame] = select_frames(image.frames.count, self.frame or 1)
+            return draw_region(self.outline, image.frames.shape, frame)
+        regions = self.indexed.get(path)
+        if not regions:
+            block = read_block(image.dicom) if image.dicom else None
+            regions = block.regions if block else ()
+        if not regions:
+            raise UsageError(
+                "has no regions", mend="tag it beside their source, or give a box or a mask"
+            )
+        if not self.roi or not 1 <= self.roi <= len(regions):
+            raise UsageError(f"has no region {self.roi}", mend=f"choose from 1 to {len(regions)}")
+        region = regions[self.roi - 1]
+        if self.frame not in (None, region.frame):
+            raise UsageError(f"region {self.roi} lies on frame {region.frame}, not {self.frame}")
+        if region.shape != image.frames.shape or region.frame > image.frames.count:
+            raise DicombarError("its regions were drawn on other pixels", mend="tag it again")
+        return region
 
 
 def read_queries(
-    source: Source, reader: QueryReader, jobs: int | None
+    source: Source, reader: QueryReader, index: Index, jobs: int | None
 ) -> tuple[list[Query], list[Outcome]]:
     """The queries, by path, and the files of a folder that failed. One query's error is raised."""
     if not isinstance(source, str | os.PathLike):
         return [reader.read(source)], []
     root = resolve(source)
     found = list(list_files([root]))
+    paths = [each.path for each in found if isinstance(each, Task)]
+    if reader.roi is not None:
+        records = filter(None, map(index.get, paths))
+        reader = replace(
+            reader, indexed={r.path: r.block.regions for r in records if r.block and _is_fresh(r)}
+        )
     with Workers(reader, _crashed, jobs) as workers:
-        results = list(workers.map(each.path for each in found if isinstance(each, Task)))
+        results = list(workers.map(paths))
     queries = sorted(each for each in results if isinstance(each, Query))
     failures = [each for each in results if isinstance(each, _Failure)]
     if failures and not os.path.isdir(root):
@@ -83,6 +130,10 @@ def read_queries(
     if not queries and not failed:
         raise DicombarError("holds no image to search with", root)
     return queries, failed
+
+
+def _is_fresh(record: Record) -> bool:
+    return os.path.exists(record.path) and record.stamp == stamp_of(os.stat(record.path))
 
 
 def _crashed(path: str, how: str) -> Query | _Failure:

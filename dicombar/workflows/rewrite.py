@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterable
 
 import xxhash
 
-from dicombar.block import Block, plan_block, read_block
+from dicombar.block import Block, content_digest, plan_block, read_block
 from dicombar.errors import BlockError, DicombarError, NewerBlockError
 from dicombar.files import (
     DicomFile,
     Edit,
     Replacements,
     check_editable,
-    edited_data_set,
     edited_file,
     make_folders,
     open_dicom,
@@ -72,11 +71,6 @@ def stage_copy(
     make_folders(os.path.dirname(target))
     batch.stage(target, pieces(), expect=None, like=source)
     return True
-
-
-def content_digest(dicom: DicomFile) -> bytes:
-    """Of the data set, without the meta header and our block."""
-    return _hash(edited_data_set(dicom, plan_block(dicom, None)))
 
 
 def _committed(done: Done, stamp: str | Exception) -> Done:

@@ -5,8 +5,9 @@ from collections.abc import Generator, Iterable
 
 from dicombar.files import StrPath, resolve, resolve_roots
 from dicombar.index import open_index
+from dicombar.workflows.catalog import Rois, gather
 from dicombar.workflows.indexing import Indexer, forget_files, index_files
-from dicombar.workflows.kinds import KindNames, resolve_kinds
+from dicombar.workflows.kinds import KindNames, kinds_to_store
 from dicombar.workflows.mirror import mirror_files
 from dicombar.workflows.outcomes import Outcome
 from dicombar.workflows.tag import Tagger, tag_files
@@ -21,13 +22,17 @@ def tag(
     paths: Paths,
     *,
     kinds: KindNames = None,
+    rois: Rois = None,
+    roi_names: bool = False,
     output: StrPath | None = None,
     dry_run: bool = False,
     index: StrPath | None = None,
     jobs: int | None = None,
 ) -> Run:
-    roots, tagger = resolve_roots(paths), Tagger(resolve_kinds(kinds), dry_run)
+    roots, wanted = resolve_roots(paths), kinds_to_store(kinds)
     with contextlib.nullcontext() if dry_run else open_index(index) as opened:
+        catalog = gather(roots, None if output else opened, rois, names=roi_names)
+        tagger = Tagger(wanted, dry_run, catalog)
         if output is None:
             yield from tag_files(roots, tagger, opened, jobs)
         elif roots:
@@ -44,11 +49,18 @@ def verify(paths: Paths, *, jobs: int | None = None) -> Run:
 
 
 def add_to_index(
-    paths: Paths, *, kinds: KindNames = None, index: StrPath | None = None, jobs: int | None = None
+    paths: Paths,
+    *,
+    kinds: KindNames = None,
+    rois: Rois = None,
+    roi_names: bool = False,
+    index: StrPath | None = None,
+    jobs: int | None = None,
 ) -> Run:
-    indexer = Indexer(resolve_kinds(kinds))
+    roots, wanted = resolve_roots(paths), kinds_to_store(kinds)
     with open_index(index) as opened:
-        yield from index_files(resolve_roots(paths), indexer, opened, jobs)
+        indexer = Indexer(wanted, catalog=gather(roots, opened, rois, names=roi_names))
+        yield from index_files(roots, indexer, opened, jobs)
 
 
 def forget(paths: Paths, *, index: StrPath | None = None) -> Run:

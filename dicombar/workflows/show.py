@@ -9,10 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicombar.barcodes import Kind
-from dicombar.block import Block, Scheme, read_block
+from dicombar.block import Scheme, StoredRegion, read_block
 from dicombar.errors import DicombarError, UsageError
+from dicombar.files import StrPath
+from dicombar.index import Index
 from dicombar.pixels import Grey, Image, Source, open_image
-from dicombar.workflows.examine import measure
+from dicombar.rois import read_mask
+from dicombar.rois.given import Outline, region_from_outline
+from dicombar.workflows.kinds import check_kinds
+from dicombar.workflows.measuring import measure
+from dicombar.workflows.provenance import Provenance, RegionInfo
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,7 @@ class Barcode:
     bits: int
     data: bytes
     blank: bool = False
+    region: RegionInfo | None = None
 
     @property
     def hex(self) -> str:
@@ -48,19 +55,75 @@ class Barcode:
         return 1 - self.distance(other) / self.bits
 
 
-def read_barcodes(source: Source, frame: int | None = None) -> list[Barcode]:
+def read_barcodes(
+    source: Source, frame: int | None = None, index: Index | None = None
+) -> list[Barcode]:
+    """By frame, each frame's regions after it. The index helps to name the regions."""
     with opened(source) as image:
         block = read_block(image.dicom) if image.dicom else None
         if block is None:
             return []
         frames = select_frames(block.frames, frame)
-    return [_barcode(block, scheme, n, n) for n in frames for scheme in block.codes]
+    barcodes = [
+        Barcode(s.name, s.version, n, None, s.bits, block.code(s, n), block.is_blank(n))
+        for n in frames
+        for s in block.codes
+    ]
+    provenance = Provenance(index)
+    for roi, region in enumerate(block.regions, 1):
+        if region.frame in frames:
+            info = provenance.describe(region, path_of(source))
+            barcodes += [
+                Barcode(
+                    s.name,
+                    s.version,
+                    region.frame,
+                    roi,
+                    s.bits,
+                    block.region_code(s, roi),
+                    region.blank,
+                    info,
+                )
+                for s in block.region_codes
+            ]
+    return sorted(barcodes, key=lambda barcode: barcode.frame)
 
 
-def compute_barcode(source: Source, kind: Kind, frame: int) -> Barcode:
+def read_regions(source: Source) -> tuple[StoredRegion, ...]:
     with opened(source) as image:
-        block = measure(image.frames, [kind], select_frames(image.frames.count, frame))
-    return _barcode(block, Scheme.of(kind), 1, frame)
+        block = read_block(image.dicom) if image.dicom else None
+    return block.regions if block else ()
+
+
+def compute_barcode(
+    source: Source, kind: Kind, frame: int, outline: Outline | StrPath | None = None
+) -> Barcode:
+    check_kinds([kind], for_regions=outline is not None)
+    with opened(source) as image:
+        numbers = select_frames(image.frames.count, frame)
+        regions = [] if outline is None else [draw_region(outline, image.frames.shape, frame)]
+        block = measure(image.frames, [kind], numbers, regions)
+    scheme = Scheme.of(kind)
+    if outline is None:
+        return Barcode(
+            kind.name,
+            kind.version,
+            frame,
+            None,
+            kind.bits,
+            block.code(scheme, 1),
+            block.is_blank(1),
+        )
+    [region], code = block.regions, block.region_code(scheme, 1)
+    info = Provenance(None).describe(region, None)
+    return Barcode(kind.name, kind.version, frame, 1, kind.bits, code, region.blank, info)
+
+
+def draw_region(outline: Outline | StrPath, shape: tuple[int, int], frame: int) -> StoredRegion:
+    """A box, a mask or a mask's file, as a region."""
+    if isinstance(outline, str | os.PathLike):
+        outline = read_mask(outline, shape, frame)
+    return StoredRegion.of(region_from_outline(outline, shape, frame), shape)
 
 
 def read_grey(source: Source, frame: int) -> Grey:
@@ -92,8 +155,3 @@ def opened(source: Source) -> Iterator[Image]:
         raise
     except OSError as error:
         raise DicombarError(error.strerror or str(error), path_of(source)) from error
-
-
-def _barcode(block: Block, scheme: Scheme, position: int, frame: int) -> Barcode:
-    code, blank = block.code(scheme, position), block.is_blank(position)
-    return Barcode(scheme.name, scheme.version, frame, None, scheme.bits, code, blank)

@@ -19,11 +19,14 @@ from dicombar.files import (
 from dicombar.index import Index, Record, State, Summary
 from dicombar.pixels import open_image
 from dicombar.workflows.batch import Done, done_with_error, run_tasks
+from dicombar.workflows.catalog import NO_SOURCES, Catalog
 from dicombar.workflows.examine import examine
 from dicombar.workflows.indexing import Indexer, pass_over_picture
+from dicombar.workflows.merging import without_new_names
 from dicombar.workflows.outcomes import Outcome, Status, outcome_of_error
 from dicombar.workflows.rewrite import plan_rewrite, rewrite_batch
 from dicombar.workflows.survey import Task, list_files, survey
+from dicombar.workflows.unplaced import RegionAudit
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Tagger:
 
     kinds: Sequence[Kind]
     dry_run: bool = False
+    catalog: Catalog = NO_SOURCES
 
     def __call__(self, tasks: Iterable[Task]) -> list[Done]:
         results = rewrite_batch(tasks, self._stage)
@@ -48,12 +52,13 @@ class Tagger:
             return Outcome(path, Status.SKIPPED, summary.reason)
         return None if summary.state == State.INDEXED else self._indexer.settle(path, summary)
 
-    def block_to_embed(self, record: Record, embedded: Block | None) -> Block:
+    def _block_to_embed(self, record: Record, embedded: Block | None) -> Block:
         """The kinds asked for and those the file had; not those that only the index has."""
         assert record.block is not None
-        return record.block.only(
-            [*map(Scheme.of, self.kinds), *(embedded.codes if embedded else ())]
+        block = record.block.only(
+            [*map(Scheme.of, self.kinds), *(embedded.schemes if embedded else ())]
         )
+        return block if self.catalog.names else without_new_names(block, embedded)
 
     @cached_property
     def _indexer(self) -> Indexer:
@@ -66,10 +71,12 @@ class Tagger:
             with open_image(path) as image:
                 if image.dicom is None:
                     return pass_over_picture(task, stamp), None
-                record, embedded = examine(image, path, stamp, self.kinds, task.known)
-                block = self.block_to_embed(record, embedded)
+                record, embedded = examine(image, path, stamp, self.kinds, task.known, self.catalog)
+                block = self._block_to_embed(record, embedded)
                 if block == embedded:
-                    return Done(Outcome(path, Status.UNCHANGED), record), None
+                    return Done(
+                        Outcome(path, Status.UNCHANGED, record.reason or None), record
+                    ), None
                 return self._write(image.dicom, record, block, batch)
         except Exception as error:
             return done_with_error(task, stamp, error), None
@@ -82,19 +89,25 @@ class Tagger:
             check_replaceable(path)
             edits = plan_rewrite(dicom, block)
             if self.dry_run:
-                return Done(Outcome(path, Status.TAGGED, "dry run")), None
+                return Done(Outcome(path, Status.TAGGED, record.reason or "dry run"), record), None
             batch.stage(path, edited_file(dicom, edits), expect=record.stamp, like=path)
         except (ProtectedFileError, NewerBlockError) as error:
             return Done(Outcome(path, Status.INDEXED, error.reason), record), None
         except OSError as error:  # such as a full disk; the barcodes still serve a search
             return Done(outcome_of_error(path, error), record), None
         state = State.TAGGED if block == record.block else State.INDEXED
-        return Done(Outcome(path, Status.TAGGED), record._replace(state=state)), path
+        return Done(
+            Outcome(path, Status.TAGGED, record.reason or None), record._replace(state=state)
+        ), path
 
 
 def tag_files(
     roots: Sequence[str], tagger: Tagger, index: Index | None, jobs: int | None = None
 ) -> Iterator[Outcome]:
     """A dry run is given no index."""
-    tasks = survey(roots, index, tagger.settle, sweep_folder) if index else list_files(roots)
-    return run_tasks(tasks, tagger, index, jobs)
+    audit = RegionAudit(tagger.catalog)
+    if index:
+        tasks = survey(roots, index, audit.guard(tagger.settle, index), sweep_folder)
+    else:
+        tasks = list_files(roots)
+    return audit.annotate(run_tasks(tasks, tagger, index, jobs, observe=audit.note))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dicombar.block import read_block
 from dicombar.pixels import open_image
 from dicombar.workflows.batch import Done, run_tasks
-from dicombar.workflows.examine import stale_frames
+from dicombar.workflows.measuring import stale_frames
 from dicombar.workflows.outcomes import Outcome, Status, outcome_of_error
 from dicombar.workflows.survey import Task, list_files
 

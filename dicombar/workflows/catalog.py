@@ -1,0 +1,199 @@
+"""The sources of regions in a run: those that its folders hold, and those that the user names."""
+
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import xxhash
+
+from dicombar.block import StoredRegion, content_digest
+from dicombar.errors import DicombarError, NoImageError, UsageError
+from dicombar.files import StrPath, ancestors, open_dicom, resolve, stamp_of, walk_folders
+from dicombar.index import Identity, Index, Record, SourceRecord
+from dicombar.rois import RegionSource, Target, may_hold_regions, open_source, open_table
+from dicombar.rois.given import GivenRegions, Outline
+from dicombar.workflows.outcomes import outcome_of_error
+
+Rois = StrPath | Mapping[StrPath, Sequence[Outline]] | None
+"""A table's path, or the boxes and masks of each image."""
+
+_WITH_NAMES = "+names"
+
+
+class Placed(NamedTuple):
+    regions: list[StoredRegion]
+    versions: dict[str, tuple[str, Sequence[int]]]
+    """As `Record.placed` keeps them."""
+    problems: list[str]
+    broken: set[str]
+    """The sources that could not be placed, whose earlier regions must stay."""
+
+
+class Catalog:
+    """With `names`, the labels that other DICOM objects give their regions are kept too."""
+
+    def __init__(
+        self,
+        sources: Iterable[SourceRecord] = (),
+        opened: Mapping[str, RegionSource] = {},
+        *,
+        names: bool = False,
+    ) -> None:
+        self.sources = sorted(sources)
+        self.owners = {source.owner for source in self.sources}
+        self.names = names
+        self.opened = opened
+        """The sources that the user named, by path."""
+        self._by_key: dict[str, list[SourceRecord]] = defaultdict(list)
+        for source in self.sources:
+            for key in source.keys:
+                self._by_key[key].append(source)
+
+    def relevant(self, path: str, identity: Identity) -> dict[str, SourceRecord]:
+        """The sources that may apply to an image, by owner; of several copies, the nearest."""
+        keys = path, identity.instance, identity.frame_of_reference
+        found = [source for key in keys if key for source in self._by_key.get(key, ())]
+        above = set(ancestors(path)) if len(found) > 1 else set()
+        found.sort(key=lambda source: len(above.intersection(ancestors(source.path))))
+        return {source.owner: source for source in found}
+
+    def is_current(self, record: Record) -> bool:
+        """Whether the record already has these sources' regions, and none that they withdrew."""
+        relevant = self.relevant(record.path, record.identity)
+        return self.owners.isdisjoint(record.placed.keys() - relevant.keys()) and all(
+            record.placed.get(owner, ("",))[0]
+            in (self._version(source), source.version + _WITH_NAMES)
+            for owner, source in relevant.items()
+        )
+
+    def place(self, sources: Iterable[SourceRecord], target: Target) -> Placed:
+        placed = Placed([], {}, [], set())
+        for record in sources:
+            name = os.path.basename(record.path)
+            try:
+                source = self.opened.get(record.path) or _open(record.path, record.version)
+                placement = source.place(target)
+            except Exception as error:
+                placed.problems.append(f"{name}: {outcome_of_error(record.path, error).reason}")
+                placed.broken.add(record.owner)
+                continue
+            labelled = self.names or record.path in self.opened
+            for region in placement.regions:
+                stored = StoredRegion.of(region, target.shape)
+                placed.regions.append(stored if labelled else stored._replace(label=""))
+            parts = sorted(_numbering(source)[part] for part in placement.parts)
+            placed.versions[record.owner] = self._version(record), parts
+            placed.problems.extend(f"{name}: {problem}" for problem in placement.problems)
+        return placed
+
+    def _version(self, source: SourceRecord) -> str:
+        return source.version + _WITH_NAMES * self.names
+
+
+NO_SOURCES = Catalog()
+
+
+def gather(
+    roots: Sequence[str], index: Index | None, rois: Rois = None, *, names: bool = False
+) -> Catalog:
+    """Look through the roots for region objects. Files that the index knows are not opened."""
+    named = [] if rois is None else [_open_named(rois)]
+    known = (
+        {each.path: each for root in roots for each in index.sources_under(root)} if index else {}
+    )
+    candidates = dict.fromkeys([*known, *filter(is_region_object, _unknown_files(roots, index))])
+    sources = describe_sources(candidates, index, known)
+    opened = {source.path: source for source in named}
+    records = [_to_record(source, "", _version_of_named(source)) for source in named]
+    return Catalog([*sources, *records], opened, names=names)
+
+
+def describe_sources(
+    paths: Iterable[str], index: Index | None, known: Mapping[str, SourceRecord] = {}
+) -> list[SourceRecord]:
+    """Read the region objects among these files, unless known as they are, and index them."""
+    records = [record for path in paths if (record := _describe(path, known.get(path)))]
+    if index:
+        index.put_sources([record for record in records if record is not known.get(record.path)])
+    return records
+
+
+def is_region_object(path: str) -> bool:
+    """A quick guess, which errs towards yes."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return may_hold_regions(file.read(1024))
+    except OSError:
+        return False  # the run itself reports the file
+
+
+def _unknown_files(roots: Sequence[str], index: Index | None) -> Iterator[str]:
+    for root in roots:
+        if os.path.isfile(root):
+            yield root
+        for folder in walk_folders(root):
+            known, prefix = index.names(folder.path) if index else (), os.path.join(folder.path, "")
+            yield from (
+                prefix + name
+                for name in folder.files
+                if name not in known and name not in folder.special
+            )
+
+
+def _describe(path: str, known: SourceRecord | None) -> SourceRecord | None:
+    stamp = ""
+    try:
+        stamp = stamp_of(os.stat(path))
+        if known and known.stamp == stamp:
+            return known
+        # By content, so that tagging a SEG does not make its regions look new.
+        with open_dicom(path) as dicom:
+            version = content_digest(dicom).hex()
+        if known and known.version == version:
+            return known._replace(stamp=stamp)
+        return _to_record(_open(path, version), stamp, version)
+    except Exception as error:
+        if not stamp or isinstance(error, NoImageError):
+            return None
+        return SourceRecord(
+            path, stamp, "", "", [], [], [outcome_of_error(path, error).reason or ""]
+        )
+
+
+@functools.lru_cache(maxsize=16)  # a series meets the same few sources again and again
+def _open(path: str, version: str) -> RegionSource:
+    if (source := open_source(path)) is None:
+        raise NoImageError("holds no regions")
+    return source
+
+
+@functools.lru_cache(maxsize=16)
+def _numbering(source: RegionSource) -> dict[object, int]:
+    return {part: number for number, part in enumerate(source.parts)}
+
+
+def _open_named(rois: StrPath | Mapping[StrPath, Sequence[Outline]]) -> RegionSource:
+    if isinstance(rois, Mapping):
+        return GivenRegions({resolve(path): outlines for path, outlines in rois.items()})
+    try:
+        return open_table(resolve(rois))
+    except DicombarError as error:
+        raise UsageError(error.cause, error.path or rois, error.mend) from error
+    except OSError as error:
+        raise UsageError(error.strerror or str(error), rois) from error
+
+
+def _version_of_named(source: RegionSource) -> str:
+    if isinstance(source, GivenRegions):
+        return source.digest()
+    stamps = [stamp_of(os.stat(path)) if os.path.exists(path) else "" for path in source.files]
+    return xxhash.xxh3_64_hexdigest(repr(stamps).encode())
+
+
+def _to_record(source: RegionSource, stamp: str, version: str) -> SourceRecord:
+    owner, parts = f"{source.source}:{source.origin}", list(source.parts.values())
+    return SourceRecord(
+        source.path, stamp, owner, version, sorted(source.keys), parts, source.problems
+    )

@@ -1,0 +1,74 @@
+"""From pixels to a block."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from dicombar.barcodes import Kind, encode, encode_region
+from dicombar.block import Block, Scheme, StoredRegion
+from dicombar.pixels import Frames, Grey, digest_of
+from dicombar.workflows.kinds import computable
+from dicombar.workflows.workers import claim_memory
+
+_BYTES_PER_PIXEL = 16  # a frame and its intermediates
+
+
+def measure(
+    frames: Frames,
+    kinds: Sequence[Kind],
+    numbers: Sequence[int] | None = None,
+    regions: Sequence[StoredRegion] = (),
+) -> Block:
+    """The block of these frames, or of all, and of the regions on them, which are sorted."""
+    claim_memory(frames.shape[0] * frames.shape[1] * _BYTES_PER_PIXEL)
+    frame_kinds = [kind for kind in kinds if not kind.regions_only]
+    on_frame = defaultdict(list)
+    for region in regions:
+        on_frame[region.frame].append(region)
+    digests, frame_codes, measured, region_codes = [], [], [], []
+    for number in numbers or range(1, frames.count + 1):
+        grey = frames.grey(number)
+        digests.append(digest_of(grey))
+        frame_codes.append(encode(grey, frame_kinds) if frame_kinds else [])
+        for region in on_frame[number]:
+            left, top, _, _ = region.box
+            measured.append(region._replace(blank=_is_flat(grey, region)))
+            region_codes.append(encode_region(grey, top, left, region.mask(), kinds))
+    codes = _by_scheme(frame_kinds, frame_codes)
+    return Block(b"".join(digests), codes, tuple(measured), _by_scheme(kinds, region_codes))
+
+
+def stale_frames(block: Block, frames: Frames, numbers: Sequence[int]) -> list[int]:
+    """Those of the numbered frames whose pixels are not what the block describes."""
+    if block.frames != frames.count or any(each.shape != frames.shape for each in block.regions):
+        return list(numbers)
+    wanted = set(numbers)
+    rois = [roi for roi, region in enumerate(block.regions, 1) if region.frame in wanted]
+    fresh = measure(
+        frames, computable(block.schemes), numbers, [block.regions[n - 1] for n in rois]
+    )
+    stale = {
+        number
+        for n, number in enumerate(numbers, 1)
+        if fresh.digest(n) != block.digest(number)
+        or any(fresh.code(s, n) != block.code(s, number) for s in fresh.codes.keys() & block.codes)
+    }
+    stale.update(
+        block.regions[roi - 1].frame
+        for n, roi in enumerate(rois, 1)
+        for scheme in fresh.region_codes.keys() & block.region_codes
+        if fresh.region_code(scheme, n) != block.region_code(scheme, roi)
+    )
+    return sorted(stale)
+
+
+def _by_scheme(kinds: Sequence[Kind], rows: list[list[bytes]]) -> dict[Scheme, bytes]:
+    return {
+        Scheme.of(kind): b"".join([row[n] for row in rows]) for n, kind in enumerate(kinds) if rows
+    }
+
+
+def _is_flat(grey: Grey, region: StoredRegion) -> bool:
+    """Whether there is nothing to see in the region or just round it."""
+    left, top, width, height = region.box
+    around = grey[max(0, top - 2) : top + height + 2, max(0, left - 2) : left + width + 2]
+    return bool(around.min() == around.max())

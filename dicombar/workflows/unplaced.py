@@ -1,0 +1,85 @@
+"""Report the regions that matched no image."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from dicombar.index import Index, Record, SourceRecord, Summary
+from dicombar.workflows.catalog import Catalog
+from dicombar.workflows.outcomes import Outcome, Status
+from dicombar.workflows.survey import Settle
+
+_NAMED = 5
+
+
+class RegionAudit:
+    """Follows a run, and at its end adds what went astray to each source's own outcome."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._landed: dict[str, set[int]] = defaultdict(set)
+
+    def note(self, record: Record) -> None:
+        for owner, (_, parts) in record.placed.items():
+            self._landed[owner].update(parts)
+
+    def guard(self, settle: Settle, index: Index) -> Settle:
+        """An unchanged image still needs work if one of its sources is new."""
+
+        def settle_with_regions(path: str, summary: Summary) -> Outcome | None:
+            outcome = settle(path, summary)
+            if outcome and outcome.status is Status.UNCHANGED and (record := index.get(path)):
+                if not self._catalog.is_current(record):
+                    return None
+                self.note(record)
+            return outcome
+
+        return settle_with_regions if self._catalog.sources else settle
+
+    def annotate(
+        self, outcomes: Iterable[Outcome], moved: dict[str, str] | None = None
+    ) -> Iterator[Outcome]:
+        """`moved` gives the paths under which the sources' copies are reported."""
+        sources = {(moved or {}).get(each.path, each.path): each for each in self._catalog.sources}
+        held = []
+        for outcome in outcomes:
+            if outcome.path in sources:
+                held.append(outcome)
+            else:
+                yield outcome
+        for outcome in held:
+            if outcome.status is not Status.FAILED:
+                outcome = self._amend(outcome, sources[outcome.path])
+            yield outcome
+        for source in self._catalog.sources:
+            if source.path in self._catalog.opened and (complaint := self._complaint(source)):
+                yield Outcome(source.path, Status.FAILED, complaint)
+
+    def _amend(self, outcome: Outcome, source: SourceRecord) -> Outcome:
+        if source.path in self._catalog.opened:
+            return outcome
+        if complaint := self._complaint(source):
+            status = outcome.status if source.owner else Status.FAILED
+            return replace(outcome, status=status, reason=complaint)
+        return (
+            replace(outcome, reason="holds regions of other files")
+            if outcome.status is Status.SKIPPED
+            else outcome
+        )
+
+    def _complaint(self, source: SourceRecord) -> str | None:
+        landed = self._landed[source.owner]
+        missing = [part for number, part in enumerate(source.parts) if number not in landed]
+        sentences = []
+        if source.problems:
+            sentences.append(f"regions cannot be read: {_some(source.problems)}")
+        if missing:
+            share = f"{len(missing):,} of {len(source.parts):,}"
+            sentences.append(f"regions match no image: {share} ({_some(missing)})")
+        return "; ".join(sentences) or None
+
+
+def _some(texts: Iterable[str]) -> str:
+    listed = list(dict.fromkeys(texts))
+    more = [f"{len(listed) - _NAMED:,} more"] if len(listed) > _NAMED else []
+    return "; ".join(listed[:_NAMED] + more)
