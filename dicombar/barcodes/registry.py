@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from dicombar.barcodes.cutout import Mask, cut_out
 from dicombar.barcodes.edge import edge
 from dicombar.barcodes.lbp import lbp
+from dicombar.barcodes.lesion import lesion
 from dicombar.barcodes.lrbp import lrbp
 from dicombar.barcodes.minmax import minmax
 from dicombar.barcodes.rbc import rbc
@@ -46,6 +47,7 @@ KINDS: dict[str, Kind] = {
         Kind("lbp", 1, 7200, lbp),
         Kind("lrbp4", 1, 7200, partial(lrbp, angles=4)),
         Kind("lrbp32", 1, 7200, partial(lrbp, angles=32)),
+        Kind("lesion", 1, 1024, lesion, regions_only=True),
     )
 }
 

@@ -6,7 +6,7 @@ import pytest
 from dicombar.barcodes import KINDS, encode, get_kind
 from dicombar.errors import UsageError
 
-ALL = list(KINDS.values())
+ALL = [kind for kind in KINDS.values() if not kind.regions_only]
 
 # These bits sit in people's archives. If a digest changes, restore it or give the kind a new
 # version.
@@ -24,7 +24,7 @@ GOLDEN = {
 }
 
 
-@pytest.mark.parametrize("kind", ALL, ids=list(KINDS))
+@pytest.mark.parametrize("kind", ALL, ids=lambda kind: kind.name)
 def test_golden_bits(phantom, kind):
     codes = [encode(phantom(*shape), [kind])[0] for shape in GOLDEN_SHAPES]
     digests = [hashlib.sha256(code).hexdigest()[:16] for code in codes]
@@ -40,8 +40,8 @@ def test_any_shape_gives_the_stated_length(shape):
 
 @pytest.mark.filterwarnings("error")
 def test_a_blank_picture_is_encoded_quietly():
-    codes = dict(zip(KINDS, encode(np.zeros((50, 70), np.uint16), ALL), strict=True))
-    assert codes["edge"] == codes["rbc8"] == bytes(128)
+    codes = dict(zip(ALL, encode(np.zeros((50, 70), np.uint16), ALL), strict=True))
+    assert codes[KINDS["edge"]] == codes[KINDS["rbc8"]] == bytes(128)
 
 
 @pytest.mark.parametrize(
@@ -73,3 +73,8 @@ def test_names_are_read_in_any_case():
 def test_an_unknown_name_lists_the_known_ones():
     with pytest.raises(UsageError, match=r"'rbc7'.*edge, rbc4, rbc8"):
         get_kind("rbc7")
+
+
+def test_a_kind_for_regions_refuses_a_whole_image(phantom):
+    with pytest.raises(UsageError, match="'lesion' describes regions"):
+        encode(phantom(50, 50), [KINDS["edge"], KINDS["lesion"]])
