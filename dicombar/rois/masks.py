@@ -1,21 +1,117 @@
-"""Mask files: pictures and NIfTI volumes."""
+"""Mask files: pictures, and NIfTI volumes. Whatever is above zero is inside."""
 
-from dicombar.errors import DicombarError, UsageError
-from dicombar.files import StrPath
-from dicombar.pixels import open_image
-from dicombar.rois.region import Mask, Shape, size
+import functools
+import os
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
+
+from dicombar.errors import LimitError, UsageError
+from dicombar.files import StrPath, stamp_of
+from dicombar.pixels.layout import MAX_PIXELS
+from dicombar.rois.region import Mask, Patch, Region, Shape, size, trim
+from dicombar.rois.space import Grid, resample
 from dicombar.rois.target import Target
+
+_RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
+_MILLIMETRES = {"meter": 1000, "micron": 0.001}
+
+
+@dataclass(frozen=True, eq=False)
+class _Volume:
+    voxels: Mask
+    """Slices × rows × columns."""
+    grid: Grid | None = None
 
 
 def read_mask(path: StrPath, shape: Shape, frame: int = 1, *, target: Target | None = None) -> Mask:
-    """A mask file's pixels for one frame of an image. With `target`, NIfTI goes by geometry."""
+    """A mask file's pixels for one frame. Only with `target` can NIfTI go by its coordinates."""
+    if target is None:
+        volume = _load(path)
+        if volume.grid and len(volume.voxels) > 1:
+            raise UsageError("the mask is a volume, and the image has no patient coordinates", path)
+        target = Target(None, None, shape, max(len(volume.voxels), frame))
+    patch = mask_patches(path, target, frame).get(frame)
+    return Region(frame, *patch).full_mask(shape) if patch else np.zeros(shape, bool)
+
+
+def mask_patches(path: StrPath, target: Target, frame: int | None) -> dict[int, Patch]:
+    """By frame: the one asked for, or else all that the mask covers."""
+    volume = _load(path)
+    voxels, shape = volume.voxels, target.shape
+    if volume.grid and target.planes:
+        planes = {n: plane for n, plane in target.planes.items() if frame in (None, n)}
+        patches = {n: resample(voxels, volume.grid, plane, shape) for n, plane in planes.items()}
+    elif voxels.shape[1:] != shape:
+        raise UsageError(f"the mask is {size(voxels.shape)} but the image is {size(shape)}", path)
+    elif len(voxels) == 1:
+        patches = {frame or 1: trim(voxels[0])}
+    elif len(voxels) == target.frames:
+        patches = {n: trim(each) for n, each in enumerate(voxels, 1) if frame in (None, n)}
+    else:
+        cause = f"the mask has {len(voxels)} slices but the image has {target.frames}"
+        raise UsageError(f"{cause}, and they share no patient coordinates", path)
+    return {number: patch for number, patch in patches.items() if patch}
+
+
+def _load(path: StrPath) -> _Volume:
     try:
-        with open_image(path) as image:
-            mask = image.frames.grey(min(frame, image.frames.count)) > 0
-    except OSError as error:
-        raise UsageError(f"the mask cannot be read: {error.strerror}", path) from None
-    except DicombarError as error:
-        raise UsageError(f"the mask cannot be read: {error.cause}", path) from None
-    if mask.shape != shape:
-        raise UsageError(f"the mask is {size(mask.shape)} but the image is {size(shape)}", path)
-    return mask
+        return _load_version(os.fspath(path), stamp_of(os.stat(path)))
+    except (UsageError, MemoryError):
+        raise
+    except UnidentifiedImageError:
+        raise UsageError("the mask is no PNG, TIFF, JPEG, BMP, GIF or NIfTI file", path) from None
+    except Exception as error:  # Pillow and nibabel raise all sorts over bad input
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        raise UsageError(f"the mask cannot be read: {cause:.200}", path) from None
+
+
+@functools.lru_cache(maxsize=2)
+def _load_version(path: str, stamp: object) -> _Volume:
+    """Cached, since every slice of a series asks for the same volume."""
+    with warnings.catch_warnings(action="ignore"):
+        volume = _nifti(path) if path.lower().endswith((".nii", ".nii.gz")) else _picture(path)
+    if not volume.voxels.any():
+        raise UsageError("the mask is empty", path)
+    return volume
+
+
+def _picture(path: str) -> _Volume:
+    with Image.open(path, formats=("PNG", "TIFF", "JPEG", "BMP", "GIF")) as image:
+        pages = ImageSequence.Iterator(image) if image.format == "TIFF" else [image]
+        lossy = image.format == "JPEG"
+        return _Volume(np.array([_painted(ImageOps.exif_transpose(p), lossy) for p in pages]))
+
+
+def _painted(page: Image.Image, lossy: bool) -> Mask:
+    if page.mode.startswith(("I", "F")):
+        return np.asarray(page) > 0
+    *colours, alpha = map(np.asarray, page.convert("RGBA").split())
+    brightest = np.maximum.reduce(colours)
+    if not alpha.all() and not brightest[alpha > 0].any():  # black paint on a clear layer
+        return np.asarray(alpha > 0)
+    ringing = brightest.max() // 2 if lossy else 0
+    return np.asarray((brightest > ringing) & (alpha > 0))
+
+
+def _nifti(path: str) -> _Volume:
+    import nibabel
+
+    image: Any = nibabel.load(path)
+    extent: list[int] = [*image.shape, 1, 1]
+    columns, rows, slices, *rest = extent
+    if np.prod(rest) != 1:
+        raise ValueError(f"it has {len(image.shape)} dimensions")
+    if columns * rows * slices > 4 * MAX_PIXELS:
+        raise LimitError("past a limit: it has more than 4 gigavoxels")
+    voxels = np.ascontiguousarray((np.asarray(image.dataobj) > 0).reshape(columns, rows, slices).T)
+    header, affine = image.header, image.affine
+    # Arrays saved with no thought of space get no code, or the identity.
+    stated = header["sform_code"] or header["qform_code"]
+    if len(image.shape) < 3 or not stated or np.array_equal(np.abs(affine), np.eye(4)):
+        return _Volume(voxels)
+    *steps, origin = affine[:3].T * _RAS_TO_LPS * _MILLIMETRES.get(header.get_xyzt_units()[0], 1)
+    return _Volume(voxels, Grid(origin, np.array(steps)))

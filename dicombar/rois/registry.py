@@ -1,28 +1,57 @@
-"""Which module reads which kind of object. Each is imported when its first file is met."""
+"""Which class reads which kind of file. Its module is imported when the first such file is met."""
 
+import contextlib
+import pkgutil
 import re
+from collections.abc import Iterable
 
-from dicombar.files import StrPath
+from dicombar.errors import NoImageError
+from dicombar.files import StrPath, open_dicom, resolve
+from dicombar.rois.items import Item, blaming
 from dicombar.rois.source import RegionSource
 
-_STORAGE = "1.2.840.10008.5.1.4.1.1."
-_READERS: dict[str, str] = {}
-"""A pattern for the end of the SOP Class UID (PS3.4 B.5), and the module that has its `read`."""
+_SOURCES = {
+    f"1.2.840.10008.5.1.4.1.1.{suffix}": f"dicombar.rois.{reader}"
+    for reader, suffixes in (
+        ("seg:Segmentation", "66.4 66.7"),
+        ("rtstruct:StructureSet", "481.3"),
+        ("gsps:PresentationState", "11.1 11.2 11.3 11.5 11.12"),
+        ("sr:Report", "88.22 88.33 88.34 88.35"),
+    )
+    for suffix in suffixes.split()
+}
+"""By SOP Class UID (PS3.4 B.5)."""
 
-_SOP_CLASS, _META_SOP_CLASS = 0x00080016, 0x00020002
-_ANY_CLASS = re.compile(f"{re.escape(_STORAGE)}(?:66|481.3|11.1|88)".encode())
+_STORAGE = b"1.2.840.10008.5.1.4.1.1."
+_CLASS_AT_HAND = re.compile(re.escape(_STORAGE) + rb"[0-9.]+")
 
 
 def may_hold_regions(head: bytes) -> bool:
     """Whether a file that starts with these 1024 bytes is worth handing to `open_source`."""
-    return _ANY_CLASS.search(head) is not None
+    # The first storage class in a file is its own: those of the objects it refers to come later.
+    if found := _CLASS_AT_HAND.search(head):
+        return found[0].decode() in _SOURCES
+    return b"1.2.840.10008.1.2.1.99" in head  # deflated, under a meta header that names no class
 
 
 def open_source(path: StrPath) -> RegionSource | None:
     """The regions of a SEG, RTSTRUCT, presentation state or SR; None if the file has none."""
+    with blaming(path), contextlib.suppress(NoImageError), open_dicom(path) as dicom:
+        top = Item.of(dicom)
+        if reader := _SOURCES.get(top.code("SOPClassUID") or top.code("MediaStorageSOPClassUID")):
+            header = Item.copy_of(dicom)
+            dicom.walk_to_end()
+            source: RegionSource = pkgutil.resolve_name(reader)(resolve(path), header)
+            if source.parts or source.problems:
+                return source
     return None
 
 
-def open_table(path: StrPath) -> RegionSource:
-    """The regions of a CSV or JSON table, or of a COCO file."""
-    raise NotImplementedError
+def open_table(path: StrPath, folders: Iterable[StrPath] = ()) -> RegionSource:
+    """The regions of a CSV or JSON table, or of a COCO file.
+
+    A relative path in it is looked for beside the table, then in `folders`, then from here.
+    """
+    from dicombar.rois.table import Table
+
+    return Table(path, folders)

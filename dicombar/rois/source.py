@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
+from dicombar.rois.items import blaming
 from dicombar.rois.region import Patch, Region, unite
 from dicombar.rois.target import Target
 
@@ -21,7 +22,7 @@ class Placement:
 
 
 class Mark(NamedTuple):
-    """One part of a source, drawn on one frame. `patch` is None if the part is empty."""
+    """One part of a source, drawn on one frame. `patch` is None if it adds no pixels."""
 
     part: Hashable
     number: int
@@ -41,6 +42,8 @@ class RegionSource(ABC):
         """It may apply to an image whose path, instance UID or frame of reference is here."""
         self.studies: frozenset[str] = frozenset()
         """Its own Study Instance UID, and those that it refers to."""
+        self.series: frozenset[str] = frozenset()
+        """The series that it says it was drawn on."""
         self.names: dict[int, str] = {}
         self.parts: dict[Hashable, str] = {}
         """Each piece that ought to land on some image, described."""
@@ -49,21 +52,29 @@ class RegionSource(ABC):
         self.files: list[str] = [path]
         """Every file whose change changes its regions."""
 
-    def place(self, target: Target) -> Placement:
-        """Its regions on this image, by frame and number."""
+    def place(self, target: Target, *, any_series: bool = False) -> Placement:
+        """Its regions on this image, by frame and number.
+
+        `any_series` admits every slice in its frame of reference. It is for when none of
+        `series` is at hand, as after a de-identification that left the references behind.
+        A source that cannot be placed at all raises a `DicombarError`.
+        """
         placement = Placement()
         patches: dict[tuple[int, int], list[Patch]] = defaultdict(list)
-        for mark in self._draw(target, placement.problems):
-            placement.parts.add(mark.part)
-            if mark.patch is not None:
-                patches[mark.frame, mark.number].append(mark.patch)
-        placement.regions.extend(
-            Region(
-                frame, *unite(each), self.source, self.origin, number, self.names.get(number, "")
-            )
-            for (frame, number), each in sorted(patches.items())
-        )
+        with blaming(self.path):
+            if self._admits(target, any_series):
+                for mark in self._draw(target, placement.problems):
+                    placement.parts.add(mark.part)
+                    if mark.patch is not None:
+                        patches[mark.frame, mark.number].append(mark.patch)
+        for (frame, number), each in sorted(patches.items()):
+            label = self.names.get(number, "")
+            region = Region(frame, *unite(each), self.source, self.origin, number, label)
+            placement.regions.append(region)
         return placement
+
+    def _admits(self, target: Target, any_series: bool) -> bool:
+        return not self.keys.isdisjoint((target.resolved_path, target.instance))
 
     @abstractmethod
     def _draw(self, target: Target, problems: list[str]) -> Iterator[Mark]:

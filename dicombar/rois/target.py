@@ -1,7 +1,16 @@
 """The image that regions are placed on."""
 
-from dicombar.files import DicomFile, StrPath
+import io
+from functools import cached_property
+
+from dicombar.files import DicomFile, StrPath, resolve
+from dicombar.files.elements import EXPLICIT_LITTLE
+from dicombar.rois.frames import image_planes, tile_corners
+from dicombar.rois.items import Item
 from dicombar.rois.region import Shape
+from dicombar.rois.space import Grid
+
+_NO_ANATOMY = ("SEG", "RTDOSE", "RTIMAGE")
 
 
 class Target:
@@ -14,3 +23,40 @@ class Target:
         self.dicom = dicom
         self.shape = shape
         self.frames = frames
+
+    @cached_property
+    def header(self) -> Item:
+        return Item.of(self.dicom) if self.dicom else Item(io.BytesIO(), {}, EXPLICIT_LITTLE, "")
+
+    @cached_property
+    def resolved_path(self) -> str:
+        return "" if self.path is None else resolve(self.path)
+
+    @cached_property
+    def instance(self) -> str:
+        return self.header.code("SOPInstanceUID")
+
+    @cached_property
+    def series(self) -> str:
+        return self.header.code("SeriesInstanceUID")
+
+    @cached_property
+    def frame_of_reference(self) -> str:
+        return self.header.code("FrameOfReferenceUID")
+
+    @cached_property
+    def is_slice(self) -> bool:
+        """False for what shares the slices' coordinates without being one of them."""
+        localizer = "LOCALIZER" in self.header.code("ImageType")
+        return not localizer and self.header.code("Modality") not in _NO_ANATOMY
+
+    @cached_property
+    def planes(self) -> dict[int, Grid]:
+        """By frame, for those that have a place in the patient."""
+        planes = enumerate(image_planes(self.header, self.frames), 1)
+        return {frame: plane for frame, plane in planes if plane}
+
+    @cached_property
+    def tiles(self) -> dict[int, tuple[int, int]]:
+        """By frame, the row and column at which it starts in the whole of a tiled image."""
+        return dict(enumerate(tile_corners(self.header, self.frames), 1))

@@ -1,0 +1,145 @@
+"""A data set read by offset, a value at a time.
+
+>>> for roi in Item.of(dicom).items("ROIContourSequence"):
+...     roi.integer("ReferencedROINumber")
+
+Region objects hold thousands of small items, and building pydicom Datasets of them all would
+take longer than tagging their images.
+"""
+
+import contextlib
+import io
+import struct
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import BinaryIO, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import charset
+from pydicom.datadict import dictionary_VR, keyword_dict
+from pydicom.valuerep import TEXT_VR_DELIMS
+
+from dicombar.errors import DamagedFileError, DicombarError
+from dicombar.files import DicomFile, Encoding, StrPath, elements
+
+Key = str | int
+"""A keyword, or a tag."""
+
+_BINARY = {"US": "u2", "SS": "i2", "UL": "u4", "SL": "i4", "FL": "f4", "FD": "f8"}
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """An absent element reads as empty. A value that is no number raises `ValueError`."""
+
+    file: BinaryIO
+    spans: dict[int, elements.Span]
+    encoding: Encoding
+    character_set: str
+
+    @classmethod
+    def of(cls, dicom: DicomFile) -> Self:
+        """The top level of a file, for as long as that is open."""
+        return cls(dicom.file, dicom.spans, dicom.encoding, dicom.text(0x00080005))
+
+    @classmethod
+    def copy_of(cls, dicom: DicomFile) -> Self:
+        """The top level of a file that has not been walked past its header, held in memory."""
+        header = io.BytesIO(dicom.read(0, dicom.end))
+        return cls(header, dict(dicom.spans), dicom.encoding, dicom.text(0x00080005))
+
+    def raw(self, key: Key) -> bytes:
+        _, start, end = self.spans.get(_tag(key), (0, 0, 0))
+        return self._read(start, end - start) if end > start else b""
+
+    def code(self, key: Key) -> str:
+        """A UID or code string."""
+        return self.raw(key).strip(b"\0 ").decode("latin-1")
+
+    def text(self, key: Key) -> str:
+        """Free text, on one line."""
+        with warnings.catch_warnings(action="ignore"):
+            encodings = charset.convert_encodings(self.character_set.split("\\"))
+            text = charset.decode_bytes(self.raw(key), encodings, TEXT_VR_DELIMS)
+        return " ".join(text.strip("\0").split())
+
+    def numbers(self, key: Key) -> NDArray[np.float64]:
+        if not (raw := self.raw(key)):
+            return np.empty(0)
+        if binary := _BINARY.get(dictionary_VR(_tag(key))[:2]):
+            return _finite(np.frombuffer(raw, self.encoding.order + binary))
+        return decimals(raw)
+
+    def integer(self, key: Key, default: int = 0) -> int:
+        values = self.numbers(key)
+        return int(values[0]) if values.size else default
+
+    def first(self, key: Key) -> "Item":
+        """A sequence's first item, or an empty one."""
+        return next(self.items(key), None) or Item(self.file, {}, self.encoding, "")
+
+    def items(self, *path: Key) -> Iterator["Item"]:
+        """The items of a sequence; with several keys, those of the sequences nested in it."""
+        _, position, end = self.spans.get(_tag(path[0]), (0, 0, 0))
+        while position < end:
+            head = self._read(position, 14)
+            group, number, length = self.encoding.bare_header.unpack_from(head)
+            if group << 16 | number == elements.SEQUENCE_END:
+                return
+            if group << 16 | number != elements.ITEM:
+                raise DamagedFileError(f"malformed: expected an item at byte {position:,}")
+            # A sequence that was passed on as UN is implicit inside (PS3.5 6.2.2).
+            encoding = self.encoding if elements.has_vr(head[8:]) else elements.IMPLICIT_LITTLE
+            item = Item(self.file, {}, encoding, self.character_set)
+            delimited = length == elements.UNDEFINED_LENGTH
+            limit = end if delimited else min(end, position + 8 + length)
+            last = elements.walk(self.file, position + 8, limit, encoding, item.spans)
+            position = last + 8 if delimited else limit
+            yield from item.items(*path[1:]) if path[1:] else [item]
+
+    def _read(self, offset: int, size: int) -> bytes:
+        self.file.seek(offset)
+        return self.file.read(size)
+
+
+def decimals(raw: bytes) -> NDArray[np.float64]:
+    """The numbers of a DS or IS value. Some writers follow their locale and put commas."""
+    text = raw.strip(b"\0 \\").replace(b",", b".")
+    return _finite(np.array(text.split(b"\\") if text else [], np.float64))
+
+
+@contextlib.contextmanager
+def noting(problems: list[str], piece: str) -> Iterator[None]:
+    """A piece that cannot be read costs that piece only."""
+    try:
+        yield
+    except (ValueError, struct.error) as error:
+        problems.append(f"{piece}: {error!s:.200}")
+    except DicombarError as error:
+        problems.append(f"{piece}: {error}")
+
+
+@contextlib.contextmanager
+def blaming(path: StrPath) -> Iterator[None]:
+    """Whatever keeps a source from being read becomes an error that names it."""
+    try:
+        yield
+    except DicombarError as error:
+        raise type(error)(error.cause, error.path or path, error.mend) from None
+    except (ValueError, struct.error) as error:
+        raise DamagedFileError(f"malformed: {error!s:.200}", path) from None
+    except OSError as error:
+        raise DamagedFileError(f"cannot be read: {error.strerror}", path) from None
+
+
+def _tag(key: Key) -> int:
+    return keyword_dict[key] if isinstance(key, str) else key
+
+
+def _finite(values: NDArray[np.generic]) -> NDArray[np.float64]:
+    numbers = values.astype(np.float64, copy=False)
+    if not np.abs(numbers).max(initial=0) < 2**32:
+        raise ValueError("a number is out of range")
+    return numbers

@@ -1,0 +1,144 @@
+"""Tables of regions: CSV, a JSON list of the same rows, or COCO."""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dicombar.errors import UsageError
+from dicombar.files import StrPath, list_folder, resolve
+from dicombar.rois import entries
+from dicombar.rois.coco import IMAGE_FOLDERS, Coco
+from dicombar.rois.entries import Box, Entry, MaskFile, Polygons, Runs, read_entry
+from dicombar.rois.items import noting
+from dicombar.rois.masks import mask_patches
+from dicombar.rois.raster import fill
+from dicombar.rois.region import Patch, Shape, box_patch, origin_of, size, trim, unite
+from dicombar.rois.source import Mark, RegionSource
+from dicombar.rois.target import Target
+from dicombar.tables import column_name, read_table
+
+
+class Table(RegionSource):
+    """Regions are numbered by their row, from 1."""
+
+    source = "table"
+
+    def __init__(self, path: StrPath, folders: Iterable[StrPath]) -> None:
+        super().__init__(resolve(path), origin_of(os.path.basename(path)))
+        self._folders = [os.path.dirname(self.path), *folders, os.curdir]
+        self._entries: dict[int, Entry] = {}
+        self._numbers: dict[str, list[int]] = defaultdict(list)
+        rows, read = self._read_rows(path)
+        if not rows:
+            raise UsageError("the table has no rows", path)
+        for number, (where, cells) in enumerate(rows.items(), 1):
+            with noting(self.problems, where):
+                if not isinstance(cells, dict):
+                    raise ValueError("it is not a JSON object")
+                self._add(number, where, read(cells))
+        self.keys = frozenset(self._numbers)
+        self.files = list(dict.fromkeys(self.files))
+
+    def _read_rows(self, path: StrPath) -> tuple[dict[str, Any], Callable[[Any], Entry]]:
+        """Each row by where it stands, and the function that makes sense of one."""
+        if not os.fspath(path).lower().endswith((".json", ".jsonl")):
+            rows = read_table(path, [entries.PATH + entries.UID, entries.SHAPE])
+            return {f"line {row.line}": row.cells for row in rows}, read_entry
+        document = _load_json(path)
+        if isinstance(document, dict) and {"images", "annotations"} <= document.keys():
+            coco = Coco(document)
+            self._folders += [os.path.join(self._folders[0], each) for each in IMAGE_FOLDERS]
+            return _numbered("annotation", coco.annotations, path), coco.read_entry
+        if isinstance(document, dict):
+            document = document.get("regions", document.get("rois", [document]))
+        return _numbered("entry", document, path), _read_json_entry
+
+    def _add(self, number: int, where: str, entry: Entry) -> None:
+        if isinstance(entry.figure, MaskFile):
+            entry = replace(entry, figure=MaskFile(mask := self._locate(entry.figure.path)))
+            if not os.path.isfile(mask):
+                raise ValueError(f"there is no mask {mask}")
+            self.files.append(mask)
+        # A UID follows its image wherever that is moved, so it outranks a path.
+        for key in [entry.uid] if entry.uid else _files_at(self._locate(entry.path)):
+            self._numbers[key].append(number)
+        self._entries[number] = entry
+        self.names[number] = entry.label
+        self.parts[number] = f"{where} ({entry.uid or entry.path:.200})"
+
+    def _locate(self, name: str) -> str:
+        """The first place that has the file; failing that, where it was expected."""
+        name = os.path.expanduser(re.sub(r"\\+", "/", name))
+        places = [os.path.join(folder, name) for folder in self._folders]
+        return resolve(next(filter(os.path.exists, places), places[0]))
+
+    def _draw(self, target: Target, problems: list[str]) -> Iterator[Mark]:
+        for key in (target.resolved_path, target.instance):
+            for number in self._numbers.get(key, ()):
+                with noting(problems, self.parts[number]):
+                    for frame, patch in _patches(self._entries[number], target).items():
+                        yield Mark(number, number, frame, patch)
+
+
+def _load_json(path: StrPath) -> Any:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            if os.fspath(path).lower().endswith(".jsonl"):
+                return [json.loads(line) for line in file if line.strip()]
+            return json.load(file)
+    except UnicodeDecodeError:
+        raise UsageError("not UTF-8 text", path, "save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"not JSON: {error}", path) from None
+    except OSError as error:
+        raise UsageError(error.strerror or str(error), path) from None
+
+
+def _numbered(noun: str, rows: Any, path: StrPath) -> dict[str, Any]:
+    if not isinstance(rows, list):
+        raise UsageError("holds no list of regions", path)
+    return {f"{noun} {number}": row for number, row in enumerate(rows, 1)}
+
+
+def _read_json_entry(cells: dict[str, Any]) -> Entry:
+    return read_entry({column_name(name): value for name, value in cells.items()})
+
+
+def _files_at(path: str) -> list[str]:
+    """A folder stands for the files in it, so that one volume can cover a series."""
+    if not os.path.isdir(path):
+        return [path]
+    return [os.path.join(path, name) for name in list_folder(path).files]
+
+
+def _patches(entry: Entry, target: Target) -> dict[int, Patch]:
+    """By frame."""
+    if (entry.frame or 1) > target.frames:
+        raise ValueError(f"there is no frame {entry.frame}: the image has {target.frames}")
+    figure, shape = entry.figure, target.shape
+    if isinstance(figure, MaskFile):
+        return mask_patches(figure.path, target, entry.frame)
+    drawn_on = figure.shape if isinstance(figure, Runs) else entry.drawn_on
+    if drawn_on not in (None, shape):
+        raise ValueError(f"drawn on {size(drawn_on)} pixels, but the image is {size(shape)}")
+    if not (patch := _rasterise(figure, shape)):
+        raise ValueError(f"it has no pixel inside the {size(shape)} image")
+    return {entry.frame or 1: patch}
+
+
+def _rasterise(figure: Box | Polygons | Runs, shape: Shape) -> Patch | None:
+    match figure:
+        case Box(x, y, width, height):
+            return box_patch(x, y, width, height, shape)
+        case Polygons(rings):
+            patches = [patch for ring in rings if (patch := fill([ring - 0.5], shape))]
+            return unite(patches) if patches else None
+        case Runs(_, lengths):
+            values = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
+            return trim(values.reshape(shape, order="F"))
