@@ -50,7 +50,7 @@ def read_table(path: _Path, required: Required) -> list[Row]:
     names = header.names
     rows = []
     for line, cells in _records(path, lines, header):
-        if not any(cells) or list(map(_column_name, cells)) == names:  # tables joined end to end
+        if not any(cells) or list(map(column_name, cells)) == names:  # tables joined end to end
             continue
         if any(cells[len(names) :]):
             raise UsageError(
@@ -76,7 +76,7 @@ def _read_lines(path: _Path) -> list[str]:
 def _find_header(path: _Path, lines: list[str], required: Required) -> _Header:
     """The header settles the separator too: no other splits it into the required names."""
     candidates = [
-        _Header(index, separator, list(map(_column_name, line.split(separator))))
+        _Header(index, separator, list(map(column_name, line.split(separator))))
         for index, line in enumerate(lines[:_HEADER_WITHIN])
         for separator in sorted(_SEPARATORS, key=line.count, reverse=True)
         if line.strip()
@@ -91,7 +91,7 @@ def _find_header(path: _Path, lines: list[str], required: Required) -> _Header:
             f"line {best.index + 1} has {', '.join(filter(None, best.names)):.200}",
         )
     _, cells = next(_records(path, lines, best))
-    names = list(map(_column_name, cells))
+    names = list(map(column_name, cells))
     for name in filter(None, names):
         if names.count(name) > 1:
             raise UsageError(f"two columns are named {name!r}", path, "rename or remove one")
@@ -116,5 +116,6 @@ def _records(path: _Path, lines: list[str], header: _Header) -> Iterator[tuple[i
         raise UsageError(f"line {line} is not CSV ({error})", path, "check its quotes") from None
 
 
-def _column_name(text: str) -> str:
+def column_name(text: str) -> str:
+    """The key in `Row.cells` of the column with this heading."""
     return re.sub(r"[\s_-]+", "_", text.strip().strip('"').strip().lower())

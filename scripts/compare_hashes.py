@@ -4,12 +4,11 @@
     python scripts/compare_hashes.py LABELS.csv
 
 Prints two Markdown tables: how often the first hit has the query's label, and how often an altered
-copy of a picture has its original as the first hit among all pictures. A tie counts as the share
-of the tied hits that are right.
+copy of a picture has its original as the first hit among all pictures. Both are ranked and scored
+by the code of `dicombar evaluate`.
 """
 
 import argparse
-import csv
 import io
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -21,11 +20,12 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from dicombar.barcodes import KINDS, encode
+from dicombar.errors import DicombarError
+from dicombar.workflows.evaluation.experiment import Experiment
+from dicombar.workflows.evaluation.labels import Example, read_labels
 
 Codes = dict[str, NDArray[np.uint8]]
 """For each method, one row of packed bits a picture."""
-
-Mask = NDArray[np.bool_]
 
 
 def recompress(picture: Image.Image) -> Image.Image:
@@ -109,16 +109,8 @@ def hash_all(pictures: Iterable[Image.Image], names: Sequence[str]) -> Codes:
     return dict(zip([*names, "pHash", "PDQ"], columns, strict=True))
 
 
-def first_hit(
-    queries: NDArray[np.uint8], codes: NDArray[np.uint8], allowed: Mask, right: Mask
-) -> str:
-    """Return the percentage of right first hits; the masks have one row a query."""
-    scores = []
-    for query, candidates, wanted in zip(queries, allowed, right, strict=True):
-        if candidates.any():
-            distances = np.bitwise_count((codes ^ query).view(np.uint32)[candidates]).sum(axis=1)
-            scores.append(wanted[candidates][distances == distances.min()].mean())
-    return f"{100 * np.mean(scores):.1f}" if scores else "–"
+def first_hit(experiment: Experiment, codes: NDArray[np.uint8]) -> str:
+    return f"{100 * experiment.search(codes).top1:.1f}"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -127,34 +119,38 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print()
 
 
-def print_accuracy(rows: Sequence[dict[str, str]], codes: Codes) -> None:
+def print_accuracy(examples: Sequence[Example], codes: Codes) -> None:
     """Search the training rows with each of them in turn, and with the test rows."""
-    labels = np.array([row["label"] for row in rows])
-    groups = np.array([row.get("group") or row["file"] for row in rows])
-    test = np.array([row.get("split") == "test" for row in rows])
-    allowed = (groups[:, None] != groups) & ~test
-    right = labels[:, None] == labels
-
-    def score(code: NDArray[np.uint8]) -> list[str]:
-        return [first_hit(code[part], code, allowed[part], right[part]) for part in (~test, test)]
-
-    print_table(
-        ["first hit, %", "bits", f"leave one out ({(~test).sum()})", f"test rows ({test.sum()})"],
-        ([name, str(8 * code.shape[1]), *score(code)] for name, code in codes.items()),
-    )
+    training = [n for n, each in enumerate(examples) if each.split != "test"]
+    parts = {"leave one out": training}
+    if len(training) < len(examples):
+        parts["test rows"] = list(range(len(examples)))
+    header = ["first hit, %", "bits"]
+    table = [[name, str(8 * code.shape[1])] for name, code in codes.items()]
+    for title, part in parts.items():
+        experiment = Experiment([examples[n] for n in part])
+        header.append(f"{title} ({len(experiment.queries)})")
+        for row, code in zip(table, codes.values(), strict=True):
+            row.append(first_hit(experiment, code[part]))
+    print_table(header, table)
 
 
 def print_robustness(pictures: Sequence[Image.Image], codes: Codes) -> None:
     """Search all pictures with an altered copy of each."""
     # Public sets hold some pictures twice, and either twin is the original.
     seen: dict[bytes, int] = {}
-    originals = np.array([seen.setdefault(picture.tobytes(), len(seen)) for picture in pictures])
-    right = originals[:, None] == originals
-    allowed = np.ones_like(right)
+    originals = [seen.setdefault(picture.tobytes(), len(seen)) for picture in pictures]
+    experiment = Experiment(
+        [
+            Example(n, f"{split} {n}", label=str(original), split=split)
+            for split in ("train", "test")
+            for n, original in enumerate(originals)
+        ]
+    )
     table = []
     for title, change in CHANGES.items():
         copies = hash_all(map(change, pictures), ["edge", "rbc8"])
-        scores = [first_hit(copy, codes[name], allowed, right) for name, copy in copies.items()]
+        scores = [first_hit(experiment, np.vstack([codes[name], copies[name]])) for name in copies]
         table.append([title, *scores])
     print_table([f"original first, % of {len(pictures)}", *copies], table)
 
@@ -164,12 +160,16 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("labels", type=Path, help="columns file, label, and perhaps split, group")
-    labels: Path = parser.parse_args().labels
-    with labels.open(encoding="utf-8-sig", newline="") as stream:
-        rows = list(csv.DictReader(stream))
-    pictures = [Image.open(labels.parent / row["file"]).convert("L") for row in rows]
-    codes = hash_all(pictures, list(KINDS))
-    print_accuracy(rows, codes)
+    try:
+        examples, left_out = read_labels(parser.parse_args().labels)
+        if left_out:
+            parser.error(f"{left_out[0].path}: {left_out[0].reason}")
+        examples = [each for each in examples if each.split != "validation"]
+        pictures = [Image.open(each.path).convert("L") for each in examples]
+        codes = hash_all(pictures, [name for name, kind in KINDS.items() if not kind.regions_only])
+        print_accuracy(examples, codes)
+    except (DicombarError, OSError) as error:
+        parser.error(str(error))
     print_robustness(pictures, codes)
 
 

@@ -8,14 +8,12 @@
 The bits are the same on every machine; docs/barcodes.md specifies them.
 """
 
-from dicombar.barcodes.cutout import cut_out
 from dicombar.barcodes.edge import invert_edge, mirror_edge
 from dicombar.barcodes.registry import KINDS, Kind, encode, encode_region, get_kind
 
 __all__ = [
     "KINDS",
     "Kind",
-    "cut_out",
     "encode",
     "encode_region",
     "get_kind",

@@ -27,11 +27,6 @@ class Cutout:
         """The mask has no say here, so a box finds the outline that it was drawn round."""
         return make_thumbnail(self.grey - self.grey.min())
 
-    @property
-    def is_blank(self) -> bool:
-        """Whether there is nothing to see, neither in the region nor round it."""
-        return not self.thumbnail.levels.any()
-
 
 def cut_out(grey: Grey, top: int, left: int, mask: Mask) -> Cutout:
     """Widen the bounding box by a quarter on every side, as far as the frame reaches."""

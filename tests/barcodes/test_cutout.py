@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dicombar.barcodes import KINDS, cut_out, encode, encode_region
+from dicombar.barcodes import KINDS, encode, encode_region
 
 ALL = list(KINDS.values())
 ORDINARY = [kind for kind in ALL if not kind.regions_only]
@@ -48,10 +48,3 @@ def test_neither_offset_nor_scale_nor_place_changes_a_bit(phantom):
     grey, outline = phantom(150, 200), np.tri(50, dtype=bool)
     other = np.pad(grey.astype(np.uint32) * 1001 + 77, ((9, 0), (5, 3)))
     assert encode_region(other, 49, 65, outline, ALL) == encode_region(grey, 40, 60, outline, ALL)
-
-
-def test_a_flat_region_is_blank_only_in_flat_surroundings():
-    grey = np.full((40, 40), 9, np.uint8)
-    grey[8, 8] = 0
-    assert cut_out(grey, 25, 25, box(8, 8)).is_blank
-    assert not cut_out(grey, 10, 10, box(8, 8)).is_blank

@@ -3,7 +3,8 @@ import hashlib
 import numpy as np
 import pytest
 
-from dicombar.barcodes import KINDS, cut_out, encode_region
+from dicombar.barcodes import KINDS, encode_region
+from dicombar.barcodes.cutout import cut_out
 from dicombar.barcodes.lesion import take_measures
 
 

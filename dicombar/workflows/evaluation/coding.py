@@ -1,0 +1,95 @@
+"""The barcodes of the labelled images, each read as `find` reads a query. No index is used."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from dicombar.barcodes import Kind, encode, encode_region
+from dicombar.errors import DicombarError
+from dicombar.workflows.evaluation.labels import Example
+from dicombar.workflows.outcomes import Outcome, outcome_of_crash, outcome_of_error
+from dicombar.workflows.queries import QueryReader
+from dicombar.workflows.show import draw_region, read_grey
+from dicombar.workflows.workers import Workers
+
+_TIMED = 50  # images, spread over the table
+
+
+class Coded(NamedTuple):
+    example: Example
+    codes: dict[Kind, bytes]
+    seconds: dict[Kind, float]
+    """Empty for all but a sample: timing each kind alone repeats the work that they share."""
+
+
+Watch = Callable[[Iterable[Coded | Outcome], Iterable[str]], Iterable[Coded | Outcome]]
+
+
+def encode_examples(
+    examples: Sequence[Example], kinds: Sequence[Kind], jobs: int | None, watch: Watch | None
+) -> tuple[list[Coded], list[Outcome]]:
+    """The examples that could be read, in their order, and what became of the others."""
+    with Workers(_Coder(kinds, math.ceil(len(examples) / _TIMED)), _crashed, jobs) as workers:
+        running = workers.map(enumerate(examples))
+        results = list(watch(running, (each.path for each in examples)) if watch else running)
+    coded = {each.example: each for each in results if isinstance(each, Coded)}
+    failures = [each for each in results if isinstance(each, Outcome)]
+    return [coded[each] for each in examples if each in coded], failures
+
+
+def encoding_ms(coded: Sequence[Coded], kinds: Sequence[Kind]) -> float | None:
+    """The median CPU time for the barcodes of one image that is already decoded."""
+    times = [sum(each.seconds[kind] for kind in kinds) for each in coded if each.seconds]
+    return 1000 * statistics.median(times) if times else None
+
+
+@dataclass(frozen=True)
+class _Coder:
+    kinds: Sequence[Kind]
+    timed_every: int
+
+    def __call__(self, items: Iterable[tuple[int, Example]]) -> list[Coded | Outcome]:
+        results: list[Coded | Outcome] = []
+        for n, example in items:
+            try:
+                results.append(self._read(example, timed=n % self.timed_every == 0))
+            except Exception as error:
+                results.append(_failed(example, error))
+        return results
+
+    def _read(self, example: Example, *, timed: bool) -> Coded:
+        reader = QueryReader(self.kinds, example.frame, outline=example.mask or None)
+        [(frame, codes)] = reader.read(example.path).codes.items()
+        seconds = _time_each(self.kinds, example, frame) if timed else {}
+        return Coded(example, dict(zip(self.kinds, codes, strict=True)), seconds)
+
+
+def _time_each(kinds: Sequence[Kind], example: Example, frame: int) -> dict[Kind, float]:
+    grey = read_grey(example.path, frame)
+    encoder = partial(encode, grey)
+    if example.mask:
+        region = draw_region(example.mask, (grey.shape[0], grey.shape[1]), frame)
+        left, top, _, _ = region.box
+        encoder = partial(encode_region, grey, top, left, region.mask())
+    seconds = {}
+    for kind in kinds:
+        started = time.process_time()
+        encoder([kind])
+        seconds[kind] = time.process_time() - started
+    return seconds
+
+
+def _failed(example: Example, error: Exception) -> Outcome:
+    """Here even a file with no image has failed, since the table asks for it by name."""
+    if isinstance(error, DicombarError) and error.path == example.mask:
+        return example.left_out(str(error))
+    return example.left_out(outcome_of_error(example.path, error).reason or "")
+
+
+def _crashed(item: tuple[int, Example], how: str) -> Coded | Outcome:
+    _, example = item
+    return example.left_out(outcome_of_crash(example.path, how).reason or "")

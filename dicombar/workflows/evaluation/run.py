@@ -1,0 +1,156 @@
+"""From a table of labels to the scores of each kind."""
+
+import dataclasses
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from dicombar.barcodes import KINDS, Kind
+from dicombar.errors import DicombarError
+from dicombar.files import StrPath
+from dicombar.workflows.evaluation import irma
+from dicombar.workflows.evaluation.coding import Coded, Watch, encode_examples, encoding_ms
+from dicombar.workflows.evaluation.experiment import Experiment, Positions
+from dicombar.workflows.evaluation.labels import Example, read_labels
+from dicombar.workflows.evaluation.results import Evaluation, Score
+from dicombar.workflows.kinds import KindNames, check_kinds, resolve_kinds
+from dicombar.workflows.outcomes import Outcome, Status
+
+Method = tuple[Kind, ...]
+"""Kinds whose distances are summed; most often just one."""
+
+
+def evaluate(
+    labels: StrPath,
+    *,
+    kinds: KindNames = None,
+    label: str = "label",
+    leave_one_out: bool = False,
+    jobs: int | None = None,
+) -> Evaluation:
+    """Score kinds of barcode by how often a search finds images with the query's label.
+
+    `labels` is a CSV table with the columns `file` and `label` (or the one named), and perhaps
+    `split`, `group`, `mask` and `frame`. `kinds` are all that apply by default; "edge+rbc8" is
+    scored as a sum. With `leave_one_out` the training rows search each other, and the test rows
+    stay unseen. A row that fails raises nothing: it is in `failures`. No index is touched.
+    """
+    return run_evaluation(labels, kinds, label, leave_one_out, jobs, watch=None)
+
+
+def run_evaluation(
+    labels: StrPath,
+    kinds: KindNames,
+    label: str,
+    leave_one_out: bool,
+    jobs: int | None,
+    watch: Watch | None,
+) -> Evaluation:
+    """`evaluate`, with a function that sees each image go by."""
+    examples, left_out = read_labels(labels, label)
+    is_irma = irma.are_codes([each.label for each in examples])
+    examples, skipped = _select(examples, leave_one_out=leave_one_out, is_irma=is_irma)
+    regions = any(each.mask for each in examples)
+    has_test_rows = any(each.split == "test" for each in examples)
+    methods = _methods(kinds, regions=regions)
+
+    needed = list(dict.fromkeys(kind for method in methods for kind in method))
+    coded, failures = encode_examples(examples, needed, jobs, watch)
+    left_out += sorted(failures, key=lambda outcome: outcome.path) + skipped
+    examples = [each.example for each in coded]
+    try:
+        if has_test_rows and not any(each.split == "test" for each in examples):
+            raise DicombarError("no test image could be read")
+        experiment = Experiment(examples)
+    except DicombarError as error:
+        raise DicombarError(error.cause, labels, _explain(left_out) or error.mend) from None
+
+    results = [_score(experiment, coded, method) for method in methods]
+    scores = [score for score, _ in results]
+    if is_irma:
+        scores = _with_irma_errors(results, examples, experiment.queries)
+    return Evaluation(
+        scores=tuple(scores),
+        searched=len(experiment.gallery),
+        leave_one_out=not has_test_rows,
+        regions=regions,
+        grouped=any(each.group for each in examples),
+        commonest_label=experiment.baselines().commonest_label,
+        unanswerable=experiment.unanswerable,
+        left_out=tuple(left_out),
+    )
+
+
+def _select(
+    examples: Sequence[Example], *, leave_one_out: bool, is_irma: bool
+) -> tuple[list[Example], list[Outcome]]:
+    kept, skipped = [], []
+    for each in examples:
+        if each.split == "validation" or (leave_one_out and each.split == "test"):
+            skipped.append(each.left_out(f"in the {each.split} split", Status.SKIPPED))
+        elif is_irma and not irma.is_code(each.label):  # as in section 5.3 of the paper
+            skipped.append(each.left_out("with no complete IRMA code", Status.SKIPPED))
+        else:
+            kept.append(each)
+    return kept, skipped
+
+
+def _methods(names: KindNames, *, regions: bool) -> list[Method]:
+    every = [name for name, kind in KINDS.items() if regions or not kind.regions_only]
+    names = [names] if isinstance(names, str) else list(names or every)
+    methods = list(dict.fromkeys(map(resolve_kinds, names)))
+    for method in methods:
+        check_kinds(method, for_regions=regions)
+    return methods
+
+
+def _score(
+    experiment: Experiment, coded: Sequence[Coded], method: Method
+) -> tuple[Score, Positions]:
+    """The method's score, and its first hit for each query."""
+    # End to end, since the distance between joined barcodes is the sum of the distances.
+    joined = b"".join(each.codes[kind] for each in coded for kind in method)
+    started = time.process_time()
+    found = experiment.search(np.frombuffer(joined, np.uint8).reshape(len(coded), -1))
+    seconds = time.process_time() - started
+    baselines = experiment.baselines()
+    score = Score(
+        kind="+".join(kind.name for kind in method),
+        bits=sum(kind.bits for kind in method),
+        queries=len(experiment.queries),
+        top1=found.top1,
+        top1_low=found.top1_interval[0],
+        top1_high=found.top1_interval[1],
+        precision_at_5=found.precision_at_5,
+        map=found.map,
+        encode_ms=encoding_ms(coded, method),
+        search_ms=1000 * seconds / len(experiment.queries),
+        random_top1=baselines.random_top1,
+        random_map=baselines.random_map,
+        commonest_top1=baselines.commonest_top1,
+    )
+    return score, found.first_hits
+
+
+def _with_irma_errors(
+    results: Sequence[tuple[Score, Positions]], examples: Sequence[Example], queries: Positions
+) -> list[Score]:
+    wanted = [examples[n].label for n in queries]
+    errors = [
+        irma.count_errors(wanted, [examples[n].label for n in first_hits], score.bits)
+        for score, first_hits in results
+    ]
+    return [
+        dataclasses.replace(
+            score, wrong_digits=each.wrong_digits, total_error=each.total_error, suitability=eta
+        )
+        for (score, _), each, eta in zip(results, errors, irma.suitabilities(errors), strict=True)
+    ]
+
+
+def _explain(left_out: Sequence[Outcome]) -> str:
+    if not left_out:
+        return ""
+    first = left_out[0]
+    return f"rows left out: {len(left_out):,}, such as {first.path}: {first.reason}"
