@@ -6,15 +6,18 @@
 """
 
 from dicombar.block.codec import pack, unpack
-from dicombar.block.model import Block, Scheme
+from dicombar.block.model import Block, Keywords, Scheme, concept_term, keyword_term
 from dicombar.block.regions import StoredRegion
 from dicombar.block.slots import content_digest, plan_block, read_block
 
 __all__ = [
     "Block",
+    "Keywords",
     "Scheme",
     "StoredRegion",
+    "concept_term",
     "content_digest",
+    "keyword_term",
     "pack",
     "plan_block",
     "read_block",

@@ -5,7 +5,7 @@ import re
 import struct
 from collections.abc import Mapping
 
-from dicombar.block.model import DIGEST_SIZE, Block, Scheme
+from dicombar.block.model import DIGEST_SIZE, Block, Keywords, Scheme
 from dicombar.block.regions import pack_regions, unpack_regions
 from dicombar.errors import BlockError, NewerBlockError
 
@@ -14,6 +14,7 @@ FORMAT_VERSION = 1
 # The last byte of each element's tag.
 VERSION, KINDS, DIGESTS, BARCODES = 0x01, 0x10, 0x11, 0x12
 REGION_KINDS, REGIONS, REGION_BARCODES = 0x20, 0x21, 0x22
+KEYWORD_MODEL, KEYWORDS, CONCEPTS = 0x30, 0x31, 0x32
 
 DICTIONARY = {
     VERSION: ("SH", "1", "Dicombar Format Version"),
@@ -23,10 +24,14 @@ DICTIONARY = {
     REGION_KINDS: ("LO", "1-n", "Dicombar Region Barcode Kinds"),
     REGIONS: ("OB", "1", "Dicombar Regions"),
     REGION_BARCODES: ("OB", "1", "Dicombar Region Barcodes"),
+    KEYWORD_MODEL: ("LO", "1", "Dicombar Keyword Model"),
+    KEYWORDS: ("LO", "1-n", "Dicombar Generated Keywords"),
+    CONCEPTS: ("LO", "1-n", "Dicombar Generated Concepts"),
 }
 """Each element's VR, value multiplicity and name."""
 
 _SCHEME = re.compile(rb"([a-z][a-z0-9_.-]{0,39}):([0-9]{1,9}):([1-9][0-9]{0,5})")
+_TEXT = re.compile(rb"[ -~]{1,64}")
 _PACKED = struct.Struct("<BI")
 
 
@@ -36,6 +41,10 @@ def to_values(block: Block) -> dict[int, bytes]:
     if block.regions:
         values[REGIONS] = pack_regions(block.regions)
         values[REGION_KINDS], values[REGION_BARCODES] = _join(block.region_codes)
+    if block.keywords:
+        model, words, concepts = block.keywords
+        for number, texts in ((KEYWORD_MODEL, [model]), (KEYWORDS, words), (CONCEPTS, concepts)):
+            values[number] = "\\".join(texts).encode("ascii")
     return values
 
 
@@ -50,10 +59,13 @@ def from_values(values: Mapping[int, bytes]) -> Block:
     if rest or not frames:
         raise BlockError("damaged block: its digests are missing or cut short")
     codes = _split(values.get(KINDS, b""), values.get(BARCODES, b""), frames)
+    keywords = None
+    if model := _texts(values.get(KEYWORD_MODEL, b"")):
+        keywords = Keywords(model[0], *(_texts(values.get(n, b"")) for n in (KEYWORDS, CONCEPTS)))
     if not (regions := unpack_regions(values.get(REGIONS, b""), frames)):
-        return Block(digests, codes)
+        return Block(digests, codes, keywords=keywords)
     kinds, barcodes = values.get(REGION_KINDS, b""), values.get(REGION_BARCODES, b"")
-    return Block(digests, codes, regions, _split(kinds, barcodes, len(regions)))
+    return Block(digests, codes, regions, _split(kinds, barcodes, len(regions)), keywords)
 
 
 def pack(block: Block) -> bytes:
@@ -69,6 +81,13 @@ def unpack(packed: bytes) -> Block:
         end += _PACKED.size + length
         values[number] = packed[end - length : end]
     return from_values(values)
+
+
+def _texts(value: bytes) -> tuple[str, ...]:
+    texts = value.rstrip(b"\0 ").split(b"\\") if value.strip(b"\0 ") else []
+    if not all(map(_TEXT.fullmatch, texts)):
+        raise BlockError("damaged block: its keywords are not plain text")
+    return tuple(text.decode() for text in texts)
 
 
 def _join(codes: Mapping[Scheme, bytes]) -> tuple[bytes, bytes]:

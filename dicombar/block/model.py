@@ -30,6 +30,31 @@ class Scheme(NamedTuple):
         return f"{self.name}:{self.version}:{self.bits}"
 
 
+class Keywords(NamedTuple):
+    """Words that a model generated for a file's image, and the concepts that they name."""
+
+    model: str
+    words: tuple[str, ...]
+    concepts: tuple[str, ...] = ()
+    """UMLS CUIs, or SNOMED codes as "SCT:10200004"."""
+
+    @property
+    def terms(self) -> set[str]:
+        """What an index finds the file by."""
+        return {*map(keyword_term, self.words), *map(concept_term, self.concepts)}
+
+
+def keyword_term(word: str) -> str:
+    """A word finds its other forms too, since both are cut to their Porter stem."""
+    import snowballstemmer
+
+    return "keyword " + str(snowballstemmer.stemmer("porter").stemWord(word.strip().lower()))
+
+
+def concept_term(code: str) -> str:
+    return "concept " + code.strip().upper().removeprefix("SCT:")
+
+
 class Block(NamedTuple):
     """A digest for every frame and, in each scheme, a barcode for every frame, end to end.
 
@@ -40,6 +65,7 @@ class Block(NamedTuple):
     codes: Mapping[Scheme, bytes]
     regions: tuple[StoredRegion, ...] = ()
     region_codes: Mapping[Scheme, bytes] = {}
+    keywords: Keywords | None = None
 
     @property
     def frames(self) -> int:
@@ -60,6 +86,13 @@ class Block(NamedTuple):
     @property
     def schemes(self) -> set[Scheme]:
         return {*self.codes, *self.region_codes}
+
+    @property
+    def contents(self) -> list[str]:
+        """A word for each thing that it holds, which tells whether a run would add anything."""
+        regions = ["regions"] if self.regions else []
+        keywords = [f"keywords:{self.keywords.model}"] if self.keywords else []
+        return [*map(str, self.schemes), *regions, *keywords]
 
     def only(self, schemes: Iterable[Scheme]) -> "Block":
         """The block with just those of its schemes that are named."""

@@ -16,7 +16,21 @@ import click
 from dicombar.cli.output import say
 from dicombar.errors import DicombarError, UsageError
 
-COMMANDS = ("tag", "find", "index", "show", "verify", "untag", "serve", "evaluate", "dictionary")
+COMMANDS = (
+    "tag",
+    "find",
+    "index",
+    "show",
+    "verify",
+    "untag",
+    "dupes",
+    "serve",
+    "web",
+    "evaluate",
+    "keywords",
+    "classify",
+    "dictionary",
+)
 """Each is a module here with a click command named `command`."""
 
 

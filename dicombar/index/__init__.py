@@ -18,9 +18,11 @@ from dicombar.index.model import (
     Probe,
     Record,
     Scope,
+    SeriesSummary,
     SourceRecord,
     State,
     Summary,
+    key_of,
 )
 
 __all__ = [
@@ -31,9 +33,11 @@ __all__ = [
     "Probe",
     "Record",
     "Scope",
+    "SeriesSummary",
     "SourceRecord",
     "State",
     "Summary",
+    "key_of",
     "open_index",
 ]
 

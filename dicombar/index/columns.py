@@ -9,11 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
 from dicombar.block import Scheme
-from dicombar.index.model import Record
+from dicombar.index.model import Record, key_of
 
 SEGMENT = 8192
 STRIP = 64
@@ -23,11 +22,6 @@ VACANT, IMAGE, BLANK_IMAGE, REGION, BLANK_REGION = range(5)
 """The values of the column `role`."""
 
 _TYPES = {"role": "u1", "has": "u1", "folder": "<u4"}
-
-
-def key_of(text: str) -> int:
-    """A modality, series or patient as a column holds it."""
-    return xxhash.xxh3_64_intdigest(text.encode(errors="surrogatepass"))
 
 
 def strips_of(codes: bytes, scheme: Scheme) -> Iterator[tuple[str, NDArray[np.uint8]]]:
@@ -67,6 +61,7 @@ class Columns:
         counts = [slots_for(record) for record in records]
         for name, values in (
             ("folder", folders),
+            ("path", [key_of(record.path) for record in records]),
             ("modality", [key_of(record.identity.modality) for record in records]),
             ("patient", [key_of(record.identity.patient) for record in records]),
             ("series", [key_of(record.series) for record in records]),

@@ -20,7 +20,7 @@ CREATE TABLE files (
     slots INTEGER NOT NULL,
     folder INTEGER NOT NULL,
     name BLOB NOT NULL,
-    stamp TEXT NOT NULL, state INTEGER NOT NULL, reason TEXT NOT NULL, schemes TEXT NOT NULL,
+    stamp TEXT NOT NULL, state INTEGER NOT NULL, reason TEXT NOT NULL, contents TEXT NOT NULL,
     unchecked BLOB NOT NULL, placed TEXT NOT NULL,
     modality TEXT NOT NULL, patient TEXT NOT NULL,
     study TEXT NOT NULL, series TEXT NOT NULL, instance TEXT NOT NULL,
@@ -31,6 +31,10 @@ CREATE TABLE files (
 CREATE INDEX files_without_barcodes ON files (folder, state) WHERE state > 3;
 CREATE TABLE sources (path BLOB PRIMARY KEY, owner TEXT NOT NULL, record TEXT NOT NULL);
 CREATE INDEX sources_by_owner ON sources (owner);
+CREATE TABLE terms (
+    term TEXT NOT NULL, slot INTEGER NOT NULL, slots INTEGER NOT NULL, PRIMARY KEY (term, slot)
+) WITHOUT ROWID;
+CREATE INDEX terms_by_slot ON terms (slot);
 CREATE TABLE columns (
     segment INTEGER NOT NULL, name TEXT NOT NULL, data BLOB NOT NULL, UNIQUE (segment, name)
 );

@@ -5,18 +5,25 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from dicombar.block import Scheme
-from dicombar.files import is_under
 from dicombar.index.database import Database
 from dicombar.index.interface import Index
-from dicombar.index.model import Coverage, Match, Probe, Record, Scope, SourceRecord, Summary
+from dicombar.index.model import (
+    Coverage,
+    Match,
+    Probe,
+    Record,
+    Scope,
+    SeriesSummary,
+    SourceRecord,
+    Summary,
+)
 from dicombar.index.rows import Rows
+from dicombar.index.selection import Selection
 
 if TYPE_CHECKING:
     import sqlite3
 
     from dicombar.index.scan import Scan
-
-_PAGE = 1000
 
 
 class EmbeddedIndex(Index):
@@ -40,11 +47,25 @@ class EmbeddedIndex(Index):
         with self._database.transaction() as connection:
             return Rows(connection).get(path)
 
+    def get_by_key(self, key: int) -> Record | None:
+        with self._database.transaction() as connection:
+            return Selection(connection, Scope()).get_by_key(key)
+
+    def list_series(self, scope: Scope, start: int, count: int) -> tuple[int, list[SeriesSummary]]:
+        with self._database.transaction() as connection:
+            return Selection(connection, scope).list_series(start, count)
+
     def records(self, scope: Scope) -> Iterator[Record]:
-        for record in self._records_under(scope.roots):
-            wanted = not scope.modalities or record.identity.modality in scope.modalities
-            if wanted and not any(is_under(record.path, folder) for folder in scope.without):
-                yield record
+        with self._database.transaction() as connection:
+            segments = Selection(connection, scope).segments()
+        last = None
+        for segment in segments:  # no transaction stays open while the caller works
+            with self._database.transaction() as connection:
+                page = Selection(connection, scope).records(segment)
+            for record in page:
+                if record.path != last:  # a file's slots may span segments
+                    yield record
+                last = record.path
 
     def remove(self, paths: Collection[str]) -> list[str]:
         if not paths:
@@ -91,7 +112,7 @@ class EmbeddedIndex(Index):
 
     def coverage(self, schemes: Sequence[Scheme], scope: Scope) -> Coverage:
         with self._database.transaction() as connection:
-            return _scan(connection, schemes, scope).coverage()
+            return Selection(connection, scope).coverage(schemes)
 
     def nearest(
         self, probes: Sequence[Probe], schemes: Sequence[Scheme], scope: Scope, k: int
@@ -104,20 +125,6 @@ class EmbeddedIndex(Index):
     ) -> list[Match]:
         with self._database.transaction() as connection:
             return _scan(connection, schemes, scope).nearest_series(probes, k)
-
-    def _records_under(self, roots: Collection[str]) -> Iterator[Record]:
-        yield from filter(None, map(self.get, roots))
-        with self._database.transaction() as connection:
-            folders = Rows(connection).folders(roots or None)
-        for folder in folders:
-            after = b""
-            while True:  # no transaction stays open while the caller works
-                with self._database.transaction() as connection:
-                    page = Rows(connection).in_folder(folder, after, _PAGE)
-                yield from page
-                if len(page) < _PAGE:
-                    break
-                after = os.fsencode(os.path.basename(page[-1].path))
 
 
 def _scan(connection: "sqlite3.Connection", schemes: Sequence[Scheme], scope: Scope) -> "Scan":

@@ -5,7 +5,16 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Self
 
 from dicombar.block import Scheme
-from dicombar.index.model import Coverage, Match, Probe, Record, Scope, SourceRecord, Summary
+from dicombar.index.model import (
+    Coverage,
+    Match,
+    Probe,
+    Record,
+    Scope,
+    SeriesSummary,
+    SourceRecord,
+    Summary,
+)
 
 
 class Index(ABC):
@@ -35,8 +44,16 @@ class Index(ABC):
     def get(self, path: str) -> Record | None: ...
 
     @abstractmethod
+    def get_by_key(self, key: int) -> Record | None:
+        """The record with barcodes whose path has this `key_of`."""
+
+    @abstractmethod
+    def list_series(self, scope: Scope, start: int, count: int) -> tuple[int, list[SeriesSummary]]:
+        """How many series the scope has, and a page of them, the earliest indexed first."""
+
+    @abstractmethod
     def records(self, scope: Scope) -> Iterator[Record]:
-        """The scope's records, in no set order, read a few at a time."""
+        """The scope's records that have barcodes, in no set order, read a few at a time."""
 
     @abstractmethod
     def remove(self, paths: Collection[str]) -> list[str]:

@@ -5,7 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import xxhash
+
 from dicombar.block import Block
+
+
+def key_of(text: str) -> int:
+    """Stands for a path or a series where that should not be shown, and in a column."""
+    return xxhash.xxh3_64_intdigest(text.encode(errors="surrogatepass"))
 
 
 class State(enum.IntEnum):
@@ -74,8 +81,8 @@ class Summary(NamedTuple):
     stamp: str
     state: int
     reason: str
-    schemes: str
-    """As text, with a space between them; and the word "regions" if there are any."""
+    contents: str
+    """`Block.contents`, with a space between them."""
     checked: int
 
 
@@ -90,6 +97,10 @@ class Scope:
     modalities: Collection[str] = ()
     regions: bool = False
     """Whether regions are searched, in place of whole frames."""
+    series: int | None = None
+    """Only the series with this key."""
+    terms: Collection[str] = ()
+    """Only the files that have all of these."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +111,14 @@ class Probe:
     not_paths: Collection[str] = ()
     not_series: str = ""
     not_patient: str = ""
+
+
+class SeriesSummary(NamedTuple):
+    key: int
+    """`key_of(record.series)`."""
+    images: int
+    sample: Record
+    """One of its files."""
 
 
 class Match(NamedTuple):

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from dicombar.block import Block, pack, unpack
+from dicombar.block import pack, unpack
 from dicombar.index.columns import Columns, slots_for
 from dicombar.index.model import Identity, Record, SourceRecord, State, Summary
 
@@ -70,12 +70,16 @@ class Rows:
         row = self._execute(f"{_SELECT} WHERE {_AT_PATH}", _split(path)).fetchone()
         return _from_row(row) if row else None
 
-    def get_by_slot(self, first: int) -> Record:
-        return _from_row(self._execute(f"{_SELECT} WHERE slot = ?", (first,)).fetchone())
+    def get_by_slot(self, slot: int) -> Record:
+        """The file that has this slot."""
+        query = f"{_SELECT} WHERE slot <= ? ORDER BY slot DESC LIMIT 1"
+        return _from_row(self._execute(query, (slot,)).fetchone())
 
-    def in_folder(self, folder: int, after: bytes, count: int) -> list[Record]:
-        query = f"{_SELECT} WHERE folder = ? AND name > ? ORDER BY name LIMIT ?"
-        return [_from_row(row) for row in self._execute(query, (folder, after, count))]
+    def runs_with_term(self, term: str, start: int, end: int) -> list[tuple[int, int]]:
+        """The (first slot, count) of the files with this term that may reach into the range."""
+        query = """SELECT slot, slots FROM terms WHERE term = ? AND slot < ?
+                   AND slot >= coalesce((SELECT max(slot) FROM files WHERE slot <= ?), 0)"""
+        return self._execute(query, (term, end, start)).fetchall()
 
     def owner_of(self, slot: int) -> tuple[bytes, int]:
         """The path, as bytes to sort by, and the first slot of the file that has this slot."""
@@ -90,7 +94,7 @@ class Rows:
         return [slot for first, count in runs for slot in range(first, first + count)]
 
     def listing(self, folder: str) -> dict[str, Summary]:
-        query = """SELECT name, stamp, state, reason, schemes, unchecked = x'' FROM files
+        query = """SELECT name, stamp, state, reason, contents, unchecked = x'' FROM files
                    WHERE folder = (SELECT id FROM folders WHERE path = ?)"""
         rows = self._execute(query, (os.fsencode(folder),))
         return {row[0].decode(*_FILE_NAMES): Summary._make(row[1:]) for row in rows}
@@ -139,10 +143,22 @@ class Rows:
             numbered.append((slot, count := slots_for(record), *row))
             slot += count
         self._connection.executemany(f"INSERT INTO files VALUES ({_marks(numbered[0])})", numbered)
+        self._connection.executemany(
+            "INSERT INTO terms VALUES (?, ?, ?)",
+            (
+                (term, *row[:2])
+                for record, row in zip(records, numbered, strict=True)
+                if record.block and record.block.keywords
+                for term in record.block.keywords.terms
+            ),
+        )
         Columns(self._connection).append(first, records, [row[0] for row in rows])
 
     def _drop(self, runs: list[tuple[int, int]]) -> None:
-        self._connection.executemany("DELETE FROM files WHERE slot = ?", (run[:1] for run in runs))
+        for table in ("files", "terms"):
+            self._connection.executemany(
+                f"DELETE FROM {table} WHERE slot = ?", (run[:1] for run in runs)
+            )
         Columns(self._connection).vacate(runs)
 
 
@@ -152,7 +168,7 @@ def _to_row(record: Record) -> tuple[Any, ...]:
         record.stamp,
         int(record.state),
         record.reason.encode(errors="replace").decode(),
-        _describe_schemes(block) if block else "",
+        " ".join(block.contents) if block else "",
         unchecked.to_bytes((unchecked.bit_length() + 7) // 8),
         json.dumps(record.placed) if record.placed else "",
         *record.identity,
@@ -172,10 +188,6 @@ def _from_row(row: tuple[Any, ...]) -> Record:
         int.from_bytes(unchecked),
         {owner: tuple(each) for owner, each in json.loads(placed).items()} if placed else {},
     )
-
-
-def _describe_schemes(block: Block) -> str:
-    return " ".join([*map(str, block.schemes), *(["regions"] if block.regions else [])])
 
 
 def _split(path: str) -> tuple[bytes, bytes]:

@@ -11,19 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicombar.block import Scheme
-from dicombar.index.columns import (
-    BLANK_IMAGE,
-    BLANK_REGION,
-    IMAGE,
-    REGION,
-    SEGMENT,
-    Columns,
-    key_of,
-    strips_of,
-)
+from dicombar.index.columns import SEGMENT, strips_of
 from dicombar.index.hamming import FAR, Leaders, distances_between
-from dicombar.index.model import Coverage, Match, Probe, Record, Scope, State
+from dicombar.index.model import Match, Probe, Record, Scope, key_of
 from dicombar.index.rows import Rows
+from dicombar.index.selection import Selection
 
 _PROBES_AT_ONCE = 16  # so that their distances to one segment stay in the cache
 _FAR16 = 2**16 - 1  # FAR, in a table that is kept small
@@ -75,32 +67,10 @@ class Scan:
     def __init__(
         self, connection: sqlite3.Connection, schemes: Sequence[Scheme], scope: Scope
     ) -> None:
-        self._rows, self._columns = Rows(connection), Columns(connection)
-        self._schemes, self._scope = schemes, scope
-        self._role, self._blank = (REGION, BLANK_REGION) if scope.regions else (IMAGE, BLANK_IMAGE)
-        self._named_slots = np.array(self._rows.slots_of(scope.roots), np.int64)
-        self._folders = np.array(list(self._rows.folders(scope.roots)), np.int64)
-        self._without = np.array(list(self._rows.folders(scope.without)), np.int64)
-        self._modalities = np.array([key_of(each) for each in scope.modalities], np.uint64)
+        self._selection, self._schemes = Selection(connection, scope), schemes
+        self._rows = self._selection.rows
         self._owner_of = functools.cache(self._rows.owner_of)
         self._record_at = functools.cache(self._rows.get_by_slot)
-
-    def coverage(self) -> Coverage:
-        searched = images = blank = 0
-        for segment in self._columns.segments():
-            roles = self._roles_in_scope(segment)
-            searched += int(np.count_nonzero(self._searchable(segment, roles)))
-            images += int(np.count_nonzero(roles == self._role))
-            blank += int(np.count_nonzero(roles == self._blank))
-        slots, folders, states = np.array(self._rows.without_barcodes(), int).reshape(-1, 3).T
-        states = states[self._is_placed_in_scope(slots, folders)]
-        return Coverage(
-            searched=searched,
-            lacking_kind=images - searched,
-            blank=blank,
-            failed_files=int(np.count_nonzero(states == State.FAILED)),
-            unindexed_pictures=int(np.count_nonzero(states == State.PICTURE)),
-        )
 
     def nearest(self, probes: Sequence[Probe], k: int) -> list[list[Match]]:
         groups = self._in_groups(probes)
@@ -157,36 +127,16 @@ class Scan:
         ]
 
     def _segments(self, names: set[str]) -> Iterator[_Segment]:
-        for segment in self._columns.segments():
-            offsets = np.flatnonzero(self._searchable(segment, self._roles_in_scope(segment)))
+        for segment in self._selection.segments():
+            offsets = np.flatnonzero(self._selection.searchable(segment, self._schemes))
             if len(offsets):
                 # A slice copies nothing, and most segments have no gaps.
                 gapless = offsets[-1] - offsets[0] + 1 == len(offsets)
                 part = slice(offsets[0], offsets[-1] + 1) if gapless else offsets
-                columns = {name: self._columns.read(segment, name)[part] for name in names}
+                columns = {
+                    name: self._selection.columns.read(segment, name)[part] for name in names
+                }
                 yield _Segment(offsets + segment * SEGMENT, columns)
-
-    def _roles_in_scope(self, segment: int) -> NDArray[np.uint8]:
-        """The segment's roles, with every slot outside the scope vacant."""
-        roles = self._columns.read(segment, "role")
-        if self._scope.roots or self._scope.without:
-            slots = np.arange(segment * SEGMENT, (segment + 1) * SEGMENT)
-            roles = roles * self._is_placed_in_scope(slots, self._columns.read(segment, "folder"))
-        if self._scope.modalities:
-            roles = roles * np.isin(self._columns.read(segment, "modality"), self._modalities)
-        return roles
-
-    def _is_placed_in_scope(self, slots: NDArray[Any], folders: NDArray[Any]) -> NDArray[np.bool_]:
-        inside = ~np.isin(folders, self._without)
-        if self._scope.roots:
-            inside &= np.isin(folders, self._folders) | np.isin(slots, self._named_slots)
-        return inside
-
-    def _searchable(self, segment: int, roles: NDArray[np.uint8]) -> NDArray[np.bool_]:
-        searchable: NDArray[np.bool_] = roles == self._role
-        for scheme in self._schemes:
-            searchable &= self._columns.read(segment, f"has {scheme}").view(np.bool_)
-        return searchable
 
 
 def _match(distance: float, record: Record, position: int) -> Match:

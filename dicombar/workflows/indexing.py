@@ -34,7 +34,7 @@ class Indexer:
     def settle(self, path: str, summary: Summary) -> Outcome | None:
         if summary.state == State.NO_IMAGE or (summary.state == State.PICTURE and self.lazily):
             return Outcome(path, Status.SKIPPED, summary.reason)
-        if (summary.checked or self.lazily) and self._is_enough(summary.schemes):
+        if (summary.checked or self.lazily) and self._is_enough(summary.contents):
             return Outcome(path, Status.UNCHANGED)
         return None
 

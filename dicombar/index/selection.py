@@ -1,0 +1,125 @@
+"""Which slots of the embedded index a scope covers, and the questions that need no distances."""
+
+import sqlite3
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dicombar.block import Scheme
+from dicombar.index.columns import (
+    BLANK_IMAGE,
+    BLANK_REGION,
+    IMAGE,
+    REGION,
+    SEGMENT,
+    VACANT,
+    Columns,
+)
+from dicombar.index.model import Coverage, Record, Scope, SeriesSummary, State, key_of
+from dicombar.index.rows import Rows
+
+
+class Selection:
+    """One scope, within one transaction."""
+
+    def __init__(self, connection: sqlite3.Connection, scope: Scope) -> None:
+        self.rows, self.columns = Rows(connection), Columns(connection)
+        self.segments = self.columns.segments
+        self._scope = scope
+        self._role, self._blank = (REGION, BLANK_REGION) if scope.regions else (IMAGE, BLANK_IMAGE)
+        self._named_slots = np.array(self.rows.slots_of(scope.roots), np.int64)
+        self._folders = np.array(list(self.rows.folders(scope.roots)), np.int64)
+        self._without = np.array(list(self.rows.folders(scope.without)), np.int64)
+        self._modalities = np.array([key_of(each) for each in scope.modalities], np.uint64)
+
+    def searchable(self, segment: int, schemes: Sequence[Scheme]) -> NDArray[np.bool_]:
+        return self._having(segment, self._roles(segment) == self._role, schemes)
+
+    def coverage(self, schemes: Sequence[Scheme]) -> Coverage:
+        searched = present = blank = 0
+        for segment in self.segments():
+            roles = self._roles(segment)
+            searched += int(np.count_nonzero(self._having(segment, roles == self._role, schemes)))
+            present += int(np.count_nonzero(roles == self._role))
+            blank += int(np.count_nonzero(roles == self._blank))
+        slots, folders, states = np.array(self.rows.without_barcodes(), int).reshape(-1, 3).T
+        states = states[self._is_placed_inside(slots, folders)]
+        return Coverage(
+            searched=searched,
+            lacking_kind=present - searched,
+            blank=blank,
+            failed_files=int(np.count_nonzero(states == State.FAILED)),
+            unindexed_pictures=int(np.count_nonzero(states == State.PICTURE)),
+        )
+
+    def records(self, segment: int) -> list[Record]:
+        """The files with a slot in this segment."""
+        offsets = self._occupied(segment)
+        _, firsts = np.unique(self.columns.read(segment, "path")[offsets], return_index=True)
+        return [
+            self.rows.get_by_slot(segment * SEGMENT + n) for n in sorted(offsets[firsts].tolist())
+        ]
+
+    def get_by_key(self, key: int) -> Record | None:
+        for segment in self.segments() if 0 <= key < 2**64 else ():
+            for offset in np.flatnonzero(self.columns.read(segment, "path") == key).tolist():
+                if self.columns.read(segment, "role")[offset] != VACANT:
+                    return self.rows.get_by_slot(segment * SEGMENT + offset)
+        return None
+
+    def list_series(self, start: int, count: int) -> tuple[int, list[SeriesSummary]]:
+        parts = []
+        for segment in self.segments():
+            offsets = self._occupied(segment)
+            series = self.columns.read(segment, "series")[offsets]
+            keys, firsts, counts = np.unique(series, return_index=True, return_counts=True)
+            parts.append((keys, offsets[firsts] + segment * SEGMENT, counts))
+        if not parts:
+            return 0, []
+        keys, slots, counts = map(np.concatenate, zip(*parts, strict=True))
+        keys, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
+        slots, totals = slots[firsts], np.bincount(numbers, counts)
+        return len(keys), [
+            SeriesSummary(int(keys[n]), int(totals[n]), self.rows.get_by_slot(int(slots[n])))
+            for n in np.argsort(slots)[start : start + count]
+        ]
+
+    def _occupied(self, segment: int) -> NDArray[np.intp]:
+        roles = self._roles(segment)
+        return np.flatnonzero((roles == self._role) | (roles == self._blank))
+
+    def _having(
+        self, segment: int, chosen: NDArray[np.bool_], schemes: Sequence[Scheme]
+    ) -> NDArray[np.bool_]:
+        for scheme in schemes:
+            chosen &= self.columns.read(segment, f"has {scheme}").view(np.bool_)
+        return chosen
+
+    def _roles(self, segment: int) -> NDArray[np.uint8]:
+        """The segment's roles, with every slot outside the scope vacant."""
+        scope, read = self._scope, self.columns.read
+        roles = read(segment, "role")
+        if scope.roots or scope.without:
+            slots = np.arange(segment * SEGMENT, (segment + 1) * SEGMENT)
+            roles = roles * self._is_placed_inside(slots, read(segment, "folder"))
+        if scope.modalities:
+            roles = roles * np.isin(read(segment, "modality"), self._modalities)
+        if scope.series is not None:
+            roles = roles * (read(segment, "series") == scope.series)
+        for term in scope.terms:
+            roles = roles * self._has_term(segment, term)
+        return roles
+
+    def _has_term(self, segment: int, term: str) -> NDArray[np.bool_]:
+        first, has = segment * SEGMENT, np.zeros(SEGMENT, np.bool_)
+        for slot, count in self.rows.runs_with_term(term, first, first + SEGMENT):
+            has[max(0, slot - first) : max(0, slot + count - first)] = True
+        return has
+
+    def _is_placed_inside(self, slots: NDArray[Any], folders: NDArray[Any]) -> NDArray[np.bool_]:
+        inside = ~np.isin(folders, self._without)
+        if self._scope.roots:
+            inside &= np.isin(folders, self._folders) | np.isin(slots, self._named_slots)
+        return inside
