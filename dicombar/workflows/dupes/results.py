@@ -1,0 +1,79 @@
+"""What a search for duplicates finds."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from dicombar.workflows.outcomes import Outcome
+
+Likeness = Literal["identical", "near"]
+Level = Literal["patient", "study", "series"]
+
+
+@dataclass(frozen=True)
+class Group:
+    """Copies of one image. `paths`, `frames` and `against` have an entry for each copy."""
+
+    paths: tuple[str, ...]
+    frames: tuple[int, ...]
+    match: Likeness
+    """`identical` if all have the very same grey pixels."""
+    against: tuple[bool, ...]
+    """Whether the copy lies under `against`."""
+    spans_patients: bool
+    """Whether the copies are filed under more than one patient ID."""
+    in_copied_series: bool = False
+    """Whether a `CopiedSeries` already sums this group up."""
+
+
+@dataclass(frozen=True)
+class CopiedSeries:
+    """Series, or multi-frame files, that share several images. Tuples have an entry for each."""
+
+    paths: tuple[str, ...]
+    """The series' one file, or else the folder that holds all its files."""
+    uids: tuple[str, ...]
+    """Series Instance UIDs; "" where there is none."""
+    sizes: tuple[int, ...]
+    """How many images the series has, blank ones aside."""
+    shared: int
+    """How many images they have in common."""
+    match: Likeness
+    spans_patients: bool
+
+
+@dataclass(frozen=True)
+class Leak:
+    """A patient, study or series with files on both sides, whatever their pixels."""
+
+    level: Level
+    uid: str | None
+    """Of the study or series. A patient's ID is in the files alone."""
+    paths: tuple[str, ...]
+    against: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Duplicates:
+    """All that was found, sorted by path, and how much was looked at."""
+
+    groups: tuple[Group, ...] = ()
+    copied_series: tuple[CopiedSeries, ...] = ()
+    leaks: tuple[Leak, ...] = ()
+    failures: tuple[Outcome, ...] = ()
+    """Files and folders that could not be read, and so may hide a duplicate."""
+    roots: tuple[str, ...] = ()
+    against: tuple[str, ...] = ()
+    images: int = 0
+    """Frames compared, on both sides."""
+    images_against: int = 0
+    """Those of them that lie under `against`."""
+    blank: int = 0
+    """Frames left out since they show nothing."""
+    masks: int = 0
+    """Segmentation files left out."""
+    skipped: int = 0
+    """Files that hold no image."""
+
+    @property
+    def found(self) -> bool:
+        return bool(self.groups or self.leaks)
