@@ -1,0 +1,43 @@
+"""The few attributes that are shown beside an image."""
+
+import warnings
+from dataclasses import dataclass
+
+from dicombar.files import open_dicom
+
+_CHARACTER_SET, _INSTANCE_NUMBER = 0x00080005, 0x00200013
+_MODALITY, _BODY_PART = 0x00080060, 0x00180015
+_SERIES_DESCRIPTION, _STUDY_DESCRIPTION = 0x0008103E, 0x00081030
+_PATIENT_NAME, _PATIENT_ID = 0x00100010, 0x00100020
+_LONGEST = 200
+
+
+@dataclass(frozen=True)
+class Header:
+    """None is absent, or withheld."""
+
+    modality: str | None = None
+    description: str | None = None
+    instance_number: int | None = None
+    patient_name: str | None = None
+    patient_id: str | None = None
+
+
+def read_header(path: str, *, patients: bool) -> Header:
+    """Empty for a picture or an unreadable file. The patient is read only on request."""
+    tags = [_CHARACTER_SET, _MODALITY, _BODY_PART, _SERIES_DESCRIPTION, _STUDY_DESCRIPTION]
+    tags += [_PATIENT_NAME, _PATIENT_ID] if patients else []
+    try:
+        with open_dicom(path) as dicom, warnings.catch_warnings(action="ignore"):
+            number = dicom.text(_INSTANCE_NUMBER)
+            dataset = dicom.dataset(tags)
+            texts = {int(each.tag): str(each.value)[:_LONGEST] for each in dataset if each.value}
+    except Exception:
+        return Header()  # drawing the file names the cause
+    return Header(
+        texts.get(_MODALITY),
+        texts.get(_SERIES_DESCRIPTION) or texts.get(_STUDY_DESCRIPTION) or texts.get(_BODY_PART),
+        int(number) if number.isdecimal() and len(number) <= 12 else None,
+        texts.get(_PATIENT_NAME),
+        texts.get(_PATIENT_ID),
+    )

@@ -1,0 +1,52 @@
+"""Frames and barcodes as JPEG and PNG files for a browser."""
+
+import io
+from collections.abc import Mapping
+
+import numpy as np
+from PIL import Image
+
+from dicombar.block import StoredRegion
+from dicombar.pixels import DicomFrames
+from dicombar.web.windowing import draw_dicom, draw_picture
+from dicombar.workflows.drawing import draw_outlines
+from dicombar.workflows.show import opened, select_frames
+
+THUMBNAIL, LARGE = 320, 1280
+"""The longer side, in pixels."""
+
+_BITS_PER_LINE = 128
+_BIT_COLOURS = bytes.fromhex("1b2127 66727e ff9f45")  # 0, 1, differs
+
+
+def render_frame(
+    path: str, frame: int, side: int, regions: Mapping[int, StoredRegion] = {}
+) -> bytes:
+    """A JPEG of the frame, with these regions outlined and numbered."""
+    with opened(path) as image:
+        frames = image.frames
+        select_frames(frames.count, frame)
+        if image.dicom and isinstance(frames, DicomFrames):
+            picture = draw_dicom(image.dicom, frames, frame, side)
+        else:
+            picture = draw_picture(path, frames, frame, side)
+    if fitting := {roi: each for roi, each in regions.items() if each.shape == frames.shape}:
+        picture = draw_outlines(picture, fitting)
+    # Subsampled colour would smear the outlines, which are one pixel wide.
+    return _save(picture, "JPEG", quality=85 if side <= THUMBNAIL else 93, subsampling=0)
+
+
+def render_barcode(code: bytes, other: bytes) -> bytes:
+    """A PNG with a pixel for each bit of `code`, marked where `other` differs."""
+    bits, others = (np.unpackbits(np.frombuffer(each, np.uint8)) for each in (code, other))
+    colours = np.pad(np.where(bits == others, bits, 2), (0, -len(bits) % _BITS_PER_LINE))
+    picture = Image.fromarray(colours.reshape(-1, _BITS_PER_LINE))
+    picture.putpalette(_BIT_COLOURS)
+    return _save(picture, "PNG")
+
+
+def _save(picture: Image.Image, form: str, **options: int) -> bytes:
+    picture.info.clear()  # or a picture's comment and colour profile would travel with it
+    file = io.BytesIO()
+    picture.save(file, form, **options)
+    return file.getvalue()

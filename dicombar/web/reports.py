@@ -1,0 +1,97 @@
+"""Reports in one HTML file each, with no script and nothing to load from elsewhere.
+
+>>> write_find_report(dicombar.find("query.dcm"), "hits.html")
+"""
+
+import base64
+import contextlib
+import itertools
+import os
+import stat
+
+import jinja2
+
+from dicombar.errors import NotDicomError, UsageError
+from dicombar.files import StrPath
+from dicombar.index import Index
+from dicombar.pixels import open_image
+from dicombar.web.cards import MOST_PICTURES, CardReader, Subject
+from dicombar.web.pictures import render_barcode
+from dicombar.workflows.dupes import Duplicates
+from dicombar.workflows.find import Search
+from dicombar.workflows.hits import Hit, Results
+from dicombar.workflows.kinds import FIND_KIND, resolve_kinds
+
+
+def write_find_report(
+    results: Results,
+    target: StrPath,
+    *,
+    patients: bool = False,
+    search: Search | None = None,
+    index: Index | None = None,
+) -> None:
+    """`search` gives the query's region, and `index` the regions of files that are not tagged."""
+    check_target(target)
+    search = search or Search(resolve_kinds(results.kind), roi=0 if results.of_regions else None)
+    drawn = search.outline is not None
+
+    def query_of(hit: Hit) -> Subject | None:
+        frame = hit.query_frame or search.frame
+        return Subject(hit.query, frame, search.roi, drawn) if hit.query else None
+
+    sections = [
+        (query, [(hit, Subject(hit.path, hit.frame, hit.roi)) for hit in hits])
+        for query, hits in itertools.groupby(results, query_of)
+    ]
+    subjects = (
+        subject
+        for query, hits in sections
+        for subject in (query, *(each for _, each in hits))
+        if subject
+    )
+    cards = CardReader(patients, search.kinds, search.outline).read_all(subjects, index)
+    shown = {"results": results, "search": search, "sections": sections}
+    _write("find.html", target, cards=cards, patients=patients, **shown)
+
+
+def write_dupes_report(duplicates: Duplicates, target: StrPath, *, patients: bool = False) -> None:
+    check_target(target)
+    # A copied series would otherwise bury the single finds under its hundreds of slices.
+    ordered = sorted(duplicates.groups, key=lambda group: group.in_copied_series)
+    groups = [(group, list(map(Subject, group.paths, group.frames))) for group in ordered]
+    subjects = (subject for _, members in groups for subject in members)
+    cards = CardReader(patients, resolve_kinds(FIND_KIND)).read_all(subjects, None)
+    _write("dupes.html", target, cards=cards, patients=patients, found=duplicates, groups=groups)
+
+
+def check_target(target: StrPath) -> None:
+    """Refuse a place where a report cannot go, or would take that of an image."""
+    if os.path.isdir(target) or not os.path.isdir(os.path.dirname(target) or os.curdir):
+        raise UsageError("cannot write a report here", target, "name a file in an existing folder")
+    if os.path.isfile(target) and os.path.getsize(target):
+        with contextlib.suppress(NotDicomError), open_image(target):
+            raise UsageError("the report would overwrite this image", target, "name another file")
+
+
+def _write(template: str, target: StrPath, **values: object) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("dicombar.web"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        base64=lambda data: base64.b64encode(data).decode(),
+        basename=os.path.basename,
+        dirname=os.path.dirname,
+        against=render_barcode,
+        distance=lambda code, other: (int.from_bytes(code) ^ int.from_bytes(other)).bit_count(),
+    )
+    page = environment.get_template(template).generate(most_pictures=MOST_PICTURES, **values)
+    descriptor = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    with open(descriptor, "w", encoding="utf-8", errors="backslashreplace") as file:
+        if stat.S_ISREG(os.fstat(descriptor).st_mode):
+            os.chmod(target, 0o600)  # it may have been there before
+        file.writelines(page)

@@ -1,0 +1,136 @@
+"""A frame as a viewer shows it (PS3.4 N.2): windowed, in colour if it has any, in proportion.
+
+Barcodes ignore all this, so that a change of window does not change them.
+"""
+
+import contextlib
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+from pydicom import Dataset
+from pydicom.pixels import apply_color_lut, apply_modality_lut
+
+from dicombar.files import DicomFile
+from dicombar.pixels import DicomFrames, Frames
+from dicombar.pixels.meaning import Table
+from dicombar.workflows.drawing import draw_frame
+
+_MACROS = ("PixelMeasuresSequence", "PixelValueTransformationSequence", "FrameVOILUTSequence")
+_SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "PixelAspectRatio")
+_MOST_STRETCH = 20
+
+
+def draw_dicom(dicom: DicomFile, frames: DicomFrames, frame: int, side: int) -> Image.Image:
+    """Where the file gives no usable window, one is chosen from the frame's values."""
+    step = max(1, max(frames.shape) // (4 * side))
+    stored = frames.stored(frame)[::step, ::step]
+    picture, stretch = None, 1.0
+    # pydicom raises all sorts of errors over a malformed attribute, which need not cost the image.
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
+        attributes = _attributes_of(dicom, frame)
+        stretch = _stretch(attributes)
+        levels = _levels(stored, attributes, dicom.encoding.order)
+        if levels is not None and levels.min() < levels.max():
+            picture = Image.fromarray(np.rint(levels * 255).astype(np.uint8))
+    rows, columns = frames.shape
+    return _fit(picture or draw_frame(frames.grey(frame), side), columns, rows * stretch, side)
+
+
+def draw_picture(path: str, frames: Frames, frame: int, side: int) -> Image.Image:
+    """A PNG, JPEG or TIFF is shown as it is, unless it has more than 8 bits."""
+    grey = frames.grey(frame)  # which also names the cause, if the file is damaged
+    with warnings.catch_warnings(action="ignore"), Image.open(path) as file:
+        file.seek(frame - 1)
+        if file.mode.startswith(("I", "F")):
+            return draw_frame(grey, side)
+        upright = ImageOps.exif_transpose(file).convert("RGBA")
+    picture = Image.alpha_composite(Image.new("RGBA", upright.size, "black"), upright)
+    return _fit(picture.convert("RGB"), *picture.size, side)
+
+
+def _fit(picture: Image.Image, width: float, height: float, side: int) -> Image.Image:
+    scale = side / max(width, height)
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    return picture.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
+
+
+def _attributes_of(dicom: DicomFile, frame: int) -> Dataset:
+    """The header, overlaid with the frame's functional groups (PS3.3 C.7.6.16)."""
+    dataset = dicom.dataset()
+    shared = dataset.get("SharedFunctionalGroupsSequence") or []
+    own = dataset.get("PerFrameFunctionalGroupsSequence") or []
+    for groups in (*shared[:1], *own[frame - 1 : frame]):
+        for macro in _MACROS:
+            for item in (groups.get(macro) or [])[:1]:
+                dataset.update({element.tag: element for element in item})
+    return dataset
+
+
+def _stretch(attributes: Dataset) -> float:
+    """A pixel's height over its width."""
+    for name in _SPACINGS:
+        if len(pair := _numbers(attributes, name)) == 2 and min(pair) > 0:
+            ratio = pair[0] / pair[1]
+            return ratio if 1 / _MOST_STRETCH <= ratio <= _MOST_STRETCH else 1.0
+    return 1.0
+
+
+def _levels(stored: NDArray[Any], attributes: Dataset, order: str) -> NDArray[Any] | None:
+    """From 0 for black to 1 for white; None if the file does not say how."""
+    photometric = attributes.get("PhotometricInterpretation")
+    if stored.ndim == 3:
+        return np.asarray(stored / np.float32(2**attributes.BitsStored - 1)).clip(0, 1)
+    if photometric == "PALETTE COLOR":
+        return _through_palette(stored, attributes, order)
+    levels = _through_voi(apply_modality_lut(stored, attributes), attributes, order)
+    if levels is None:
+        return None
+    levels = np.nan_to_num(levels).clip(0, 1)
+    return 1 - levels if photometric == "MONOCHROME1" else levels
+
+
+def _through_palette(stored: NDArray[Any], attributes: Dataset, order: str) -> NDArray[Any]:
+    for colour in ("Red", "Green", "Blue"):
+        if (name := f"{colour}PaletteColorLookupTableData") in attributes:
+            attributes[name].value = _words(attributes[name].value, order).tobytes()
+    colours = apply_color_lut(stored, attributes)[..., :3]
+    # Some tables keep 8-bit colours in 16-bit entries.
+    return np.asarray(colours / np.float32(0xFFFF if colours.max() > 0xFF else 0xFF))
+
+
+def _through_voi(values: NDArray[Any], attributes: Dataset, order: str) -> NDArray[Any] | None:
+    """The first VOI LUT, or else the first window (PS3.3 C.11.2.1)."""
+    if tables := attributes.get("VOILUTSequence"):
+        count, first, _ = tables[0].LUTDescriptor
+        entries = _words(tables[0].LUTData, order)
+        if len(entries) * 2 == count:  # 8-bit entries, two to a word
+            entries = entries.view(np.uint8)
+        # Writers often overstate the descriptor's depth, so the entries give it.
+        white = 2 ** int(entries.max()).bit_length() - 1
+        return Table(first, entries / white).apply(np.rint(values))
+    centres, widths = _numbers(attributes, "WindowCenter"), _numbers(attributes, "WindowWidth")
+    if not centres or not widths or not widths[0] > 0:
+        return None
+    centre, width, function = centres[0], widths[0], attributes.get("VOILUTFunction")
+    if function == "SIGMOID":
+        return np.asarray(1 / (1 + np.exp(-4 * (values - centre) / width)))
+    if function != "LINEAR_EXACT" and width > 1:
+        centre, width = centre - 0.5, width - 1
+    return np.asarray((values - centre) / width + 0.5)
+
+
+def _numbers(attributes: Dataset, name: str) -> list[float]:
+    try:
+        value = attributes.get(name)
+        return [] if value is None else list(np.array(value, float, ndmin=1).tolist())
+    except ValueError:
+        return []
+
+
+def _words(value: bytes | list[int], order: str) -> NDArray[np.uint16]:
+    if isinstance(value, bytes):
+        return np.frombuffer(value, f"{order}u2").astype("<u2")
+    return np.array(value, ndmin=1).astype("<u2")

@@ -1,0 +1,64 @@
+"""The cache of thumbnails. It holds patients' pixels, so only its owner may read it."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import platformdirs
+
+from dicombar.files import make_folders, stamp_of
+from dicombar.index import Index, key_of
+
+
+class Thumbnails:
+    """The cache mirrors the archive's tree under digests, so a folder is purged as a whole."""
+
+    def __init__(self, index: Index) -> None:
+        if os.path.isdir(index.location):
+            self.folder = Path(index.location, "thumbnails")
+        else:
+            cache = platformdirs.user_cache_dir("dicombar", appauthor=False)
+            self.folder = Path(cache, "thumbnails", _digest(index.location))
+
+    def get(self, path: str, variant: str, draw: Callable[[], bytes]) -> bytes:
+        """A thumbnail of the file as it is now. `variant` tells one from the file's others."""
+        version = _digest(stamp_of(os.stat(path)))
+        entry = self._folder_of(path) / f"{version}-{_digest(repr((path, variant)))}.jpg"
+        with contextlib.suppress(OSError):
+            return entry.read_bytes()
+        picture = draw()
+        with contextlib.suppress(OSError):  # a full disk costs speed, not the picture
+            _store(entry, picture)
+            for other in entry.parent.glob("*.jpg"):
+                if not other.name.startswith(version):
+                    other.unlink()
+        return picture
+
+    def purge(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(self._folder_of(path))
+
+    def _folder_of(self, path: str) -> Path:
+        return self.folder.joinpath(*(_digest(part)[:8] for part in Path(path).parts[1:]))
+
+
+def purge_thumbnails(index: Index, paths: Iterable[str]) -> None:
+    """Delete the thumbnails of these files and of all below these folders, indexed or not."""
+    thumbnails = Thumbnails(index)
+    if thumbnails.folder.exists():
+        for path in paths:
+            thumbnails.purge(path)
+
+
+def _store(entry: Path, picture: bytes) -> None:
+    make_folders(str(entry.parent), 0o700)
+    with tempfile.NamedTemporaryFile(dir=entry.parent, delete=False) as file:  # mode 600
+        file.write(picture)
+    os.replace(file.name, entry)
+
+
+def _digest(text: str) -> str:
+    return f"{key_of(text):016x}"
