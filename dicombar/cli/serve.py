@@ -1,0 +1,200 @@
+import contextlib
+import dataclasses
+import ipaddress
+import json
+import logging
+import multiprocessing
+import os
+import shlex
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dicombar.cli import options
+from dicombar.cli.output import print_rows, print_table, printable, say
+from dicombar.errors import UsageError
+
+if TYPE_CHECKING:
+    from dicombar.node.service import Node
+    from dicombar.node.settings import Settings
+
+
+def _setting(name: str, metavar: str, text: str, **more: Any) -> Callable[[options.F], options.F]:
+    """Defaults and checks are the settings' own, so that they hold for the file too."""
+    return click.option(name, metavar=metavar, help=text, **more)
+
+
+def _switch(name: str, text: str) -> Callable[[options.F], options.F]:
+    return click.option(name, is_flag=True, default=None, help=text)
+
+
+@click.command("serve")
+@_setting("--store", "DIR", "Where received objects and the queue are kept.")
+@_setting("--config", "FILE", "A TOML file with any of these settings; flags override it.")
+@_setting("--host", "H", "The address to listen on.  [default: 127.0.0.1]")
+@_setting("--port", "P", "The port; 0 picks a free one.  [default: 11112]", type=int)
+@_setting("--aet", "TITLE", "The node's AE title.  [default: DICOMBAR]")
+@_setting("--forward", "AET@HOST:PORT", "A destination; may be repeated.", multiple=True)
+@_switch("--delete-after-forward", "Delete an object once every destination has it.")
+@_setting("--retries", "N", "Further tries for an object that fails.  [default: 12]", type=int)
+@_setting("--retry-delay", "S", "The first wait, which then doubles.  [default: 1]", type=float)
+@_setting("--allow-aet", "TITLE", "Admit only these callers; may be repeated.", multiple=True)
+@_setting("--allow-address", "NET", "Admit only these addresses; may be repeated.", multiple=True)
+@_switch("--check-called-aet", "Admit only senders that call the node by its AE title.")
+@_setting("--tls-cert", "FILE", "Accept only TLS, with this certificate.")
+@_setting("--tls-key", "FILE", "Its key.")
+@_setting("--tls-client-ca", "FILE", "Demand of senders a certificate that this CA signed.")
+@_setting("--forward-ca", "FILE", "Forward over TLS, trusting this CA.")
+@_setting("--forward-cert", "FILE", "The certificate to show destinations.")
+@_setting("--forward-key", "FILE", "Its key.")
+@_setting("--max-associations", "N", "Senders at once.  [default: 64]", type=int)
+@_setting("--timeout", "S", "How long a peer may be silent.  [default: 60]", type=float)
+@_setting("--drain-timeout", "S", "How long stopping may take.  [default: 30]", type=float)
+@_setting("--min-free", "SIZE", "Refuse objects below this free space.  [default: 1GB]")
+@_setting("--metrics-port", "P", "Serve /health and /metrics here.", type=int)
+@_setting("--metrics-host", "H", "Their address.  [default: 127.0.0.1]")
+@options.kinds
+@options.jobs
+@options.index
+@click.option("--problems", is_flag=True, help="List failed deliveries and conflicts, and exit.")
+@click.option("--resend", is_flag=True, help="Queue the failed deliveries again, and exit.")
+@_setting("--redirect", "OLD NEW", "Move one destination's queue to another, and exit.", nargs=2)
+@options.json_or_csv
+def command(
+    config: str | None,
+    kinds: tuple[str, ...],
+    problems: bool,
+    resend: bool,
+    redirect: tuple[str, str] | None,
+    form: str | None,
+    **flags: Any,
+) -> None:
+    """Receive images over DICOM, tag them, and forward them.
+
+    A sender is told Success only once the object is on disk. From then on it is tagged and
+    forwarded, after a restart if need be.
+
+    \b
+    Example:
+      dicombar serve --store received/
+      dicombar serve --store received/ --forward PACS@pacs.example.org:104
+      dicombar serve --store received/ --problems
+    """
+    from dicombar.node.settings import load_settings
+
+    if sys.platform == "win32":
+        raise UsageError("the node does not run on Windows", mend="use WSL or a container")
+    settings = load_settings(config, {**flags, "kind": kinds})
+    if resend or redirect:
+        _requeue(settings, redirect, form)
+    elif problems:
+        _list_problems(settings, form)
+    else:
+        _serve(settings, form)
+
+
+def _serve(settings: "Settings", form: str | None) -> None:
+    from dicombar.node.report import log
+    from dicombar.node.service import Node
+
+    warnings.simplefilter("ignore")  # pydicom's quote the data set
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Printable("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    with Node(settings) as node:
+
+        def request_stop(*_: object) -> None:
+            node.stop_requests += 1
+
+        signal.signal(signal.SIGTERM, request_stop)
+        signal.signal(signal.SIGINT, request_stop)
+        node.start()
+        _announce(node, form)
+        node.wait()
+        log.info("stopping: finishing what is under way")
+        if not node.drain():
+            log.warning("stopped early; the next start does the rest")
+            for worker in multiprocessing.active_children():
+                worker.kill()
+            os._exit(int(node.broken))  # threads are still at work; this is as safe as a kill
+        names = ("stored", "tagged", "untagged", "duplicates", "conflicts", "refused")
+        log.info("stopped: %s", ", ".join(f"{node.counts.get(name)} {name}" for name in names))
+    sys.exit(int(node.broken))
+
+
+def _announce(node: "Node", form: str | None) -> None:
+    from dicombar.node.settings import join_address
+
+    settings = node.settings
+    over_tls = " over TLS" if settings.tls else ""
+    say(f"Listening on {join_address(node.host, node.port)} as {settings.aet}{over_tls}.")
+    if ipaddress.ip_address(node.host).is_loopback:
+        say("Only this machine can reach it. To open it up: --host 0.0.0.0 --allow-address NET")
+    elif not (settings.allow_address or (settings.tls and settings.tls.verify_mode)):
+        say("Warning: any machine that reaches it may send. Narrow that with --allow-address NET.")
+    say(f"Store: {node.store.root}")
+    say(f"Index: {node.index}")
+    find = f"dicombar find QUERY --index {shlex.quote(node.index)}"
+    if "INVOCATION_ID" in os.environ:  # systemd's; the index is readable by this user alone
+        import pwd
+
+        with contextlib.suppress(KeyError):
+            find = f"sudo -u {shlex.quote(pwd.getpwuid(os.getuid()).pw_name)} {find}"
+    say(f"Search it with: {find}")
+    for each in settings.forward:
+        say(f"Forwarding to {each.name}{' over TLS' if each.tls else ''}.")
+    if node.metrics_port:
+        url = f"http://{join_address(settings.metrics_host, node.metrics_port)}"
+        say(f"Monitoring: {url}/health and {url}/metrics")
+    if form == "json":
+        where = {"host": node.host, "port": node.port, "aet": settings.aet}
+        more = {"store": node.store.root, "index": node.index, "metrics_port": node.metrics_port}
+        print(json.dumps(where | more), flush=True)
+
+
+def _list_problems(settings: "Settings", form: str | None) -> None:
+    from dicombar.node.ledger import Ledger, Problem
+
+    with Ledger(settings.store) as ledger:
+        found, backlog = ledger.problems(), ledger.backlog()
+    rows = [
+        dataclasses.asdict(each) | {"path": os.path.join(settings.store, each.path)}
+        for each in found
+    ]
+    keys = [field.name for field in dataclasses.fields(Problem)]
+    if form:
+        print_rows(rows, form, keys)
+    elif rows:
+        keys = [*(key for key in keys if key != "path"), "path"]
+        print_table(keys, [[row[key] or "" for key in keys] for row in rows], left=range(1, 5))
+    else:
+        say("No problems.")
+    for name, (waiting, failed) in backlog.items():
+        mend = "; --resend queues them again" if failed else ""
+        say(f"{name}: {waiting:,} waiting, {failed:,} failed{mend}")
+
+
+def _requeue(settings: "Settings", redirect: tuple[str, str] | None, form: str | None) -> None:
+    from dicombar.node.ledger import Ledger
+    from dicombar.node.settings import parse_destination
+
+    try:
+        names = [parse_destination(each).name for each in redirect or ()]
+    except ValueError as error:
+        raise UsageError(f"each value of --redirect must be {error}") from None
+    with Ledger(settings.store) as ledger:
+        queued = ledger.redirect(*names) if names else ledger.resend()
+        ledger.sync()
+    if form:
+        print_rows([{"queued": queued}], form, ["queued"])
+    say(f"{queued:,} queued. The node sends them now if it runs, or else at its next start.")
+
+
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))

@@ -1,0 +1,186 @@
+"""Work off one destination's part of the queue."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
+
+from dicombar.errors import DicombarError
+from dicombar.node.ledger import Delivery, LedgerError
+from dicombar.node.link import LinkError
+from dicombar.node.meta import Meta, read_meta
+from dicombar.node.negotiation import MAX_CONTEXTS, Context, describe_status, is_warning
+from dicombar.node.report import Counts, cause_of, log
+from dicombar.node.sender import Sender
+from dicombar.node.settings import Destination, Settings
+from dicombar.node.store import Store
+from dicombar.node.tagging import Isolated
+from dicombar.node.transcode import transcode
+
+_PLAIN_SYNTAXES = (ExplicitVRLittleEndian, ImplicitVRLittleEndian)
+_BATCH = MAX_CONTEXTS // (1 + len(_PLAIN_SYNTAXES))
+_LINGER = 2  # seconds for which an idle association is kept
+_LOOK_EVERY = 0.5  # seconds; `--resend` changes the queue from another process
+_LONGEST_RECONNECT, _LONGEST_RETRY = 30, 3600
+_PASSING_STATUSES = {0x0110, 0x0213, *range(0xA700, 0xA800)}  # it failed, or is out of resources
+
+
+class Forwarder:
+    """A destination that is down is tried for ever. An object that it refuses is given up."""
+
+    def __init__(
+        self, destination: Destination, settings: Settings, store: Store, counts: Counts
+    ) -> None:
+        self.name = destination.name
+        self.trouble: str | None = None
+        """Why the last try to reach the destination failed."""
+        self._destination, self._settings, self._counts = destination, settings, counts
+        self._store, self._ledger = store, store.ledger
+        self._sender: Sender | None = None
+        self._used_at = 0.0
+        self._transcoder = Isolated(transcode)
+        self._wake, self._closing = threading.Event(), threading.Event()
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def close(self) -> None:
+        """`run` ends when nothing is due, or the destination cannot be reached."""
+        self._closing.set()
+        self.wake()
+
+    def run(self) -> None:
+        pause = self._settings.retry_delay
+        with self._transcoder:
+            while True:
+                closing = self._closing.is_set()
+                try:
+                    self._deliver_due()
+                    pause = self._settings.retry_delay
+                    if not closing:
+                        self._idle()
+                except (LinkError, LedgerError) as error:
+                    self._note_trouble(cause_of(error))
+                    self._closing.wait(pause)
+                    pause = min(2 * pause, _LONGEST_RECONNECT)
+                if closing:
+                    self._release()
+                    return
+
+    def _idle(self) -> None:
+        if time.monotonic() - self._used_at > _LINGER:
+            self._release()
+        self._wake.wait(_LOOK_EVERY)
+        self._wake.clear()
+
+    def _deliver_due(self) -> None:
+        while batch := self._ledger.due(self.name, _BATCH):
+            needs: dict[Delivery, list[Context]] = {}
+            for delivery in batch:
+                with self._blaming(delivery), self._open(delivery.path) as (meta, _):
+                    needs[delivery] = _contexts_for(meta)
+            wanted = [context for contexts in needs.values() for context in contexts]
+            for delivery in needs:
+                sender = self._associate(wanted)
+                with self._blaming(delivery), self._open_for(sender, delivery.path) as opened:
+                    self._note_status(delivery, sender.store(*opened))
+                self._used_at = time.monotonic()
+
+    @contextlib.contextmanager
+    def _blaming(self, delivery: Delivery) -> Iterator[None]:
+        """What goes wrong here costs this object a try, so that it cannot hold up the others."""
+        try:
+            yield
+        except LedgerError:
+            raise
+        except FileNotFoundError:
+            self._give_up(delivery, "the file is no longer in the store")
+        except DicombarError as error:
+            self._give_up(delivery, cause_of(error), error.reason)
+        except (LinkError, OSError) as error:
+            if self._sender:
+                self._sender.abort()
+            self._sender = None
+            self._retry(delivery, cause_of(error))
+
+    def _note_status(self, delivery: Delivery, status: int) -> None:
+        meaning = describe_status(status)
+        if status in _PASSING_STATUSES:
+            self._retry(delivery, meaning)
+        elif status and not is_warning(status):
+            self._give_up(delivery, meaning)
+        else:
+            if status:
+                log.warning("object %d: %s warned: %s", delivery.number, self.name, meaning)
+            delete = self._settings.delete_after_forward
+            self._ledger.set_delivered(delivery, meaning if status else None, delete=delete)
+            self._counts.add("forwarded", self.name)
+
+    def _retry(self, delivery: Delivery, why: str) -> None:
+        if delivery.attempts >= self._settings.retries:
+            self._give_up(delivery, why)
+            return
+        wait = min(self._settings.retry_delay * 2 ** min(delivery.attempts, 30), _LONGEST_RETRY)
+        self._ledger.set_undelivered(delivery, wait=wait)
+        self._counts.add("forward_retries", self.name)
+        log.warning("object %d: %s: %s; next try in %g s", delivery.number, self.name, why, wait)
+
+    def _give_up(self, delivery: Delivery, why: str, in_full: str | None = None) -> None:
+        self._ledger.set_undelivered(delivery, failure=in_full or why)
+        log.error("object %d: not delivered to %s: %s", delivery.number, self.name, why)
+
+    def _associate(self, wanted: Sequence[Context]) -> Sender:
+        if self._sender and set(wanted) <= set(self._sender.proposed):
+            return self._sender
+        # What was needed before will likely be needed again.
+        earlier = self._sender.proposed if self._sender else ()
+        self._release()
+        contexts = list(dict.fromkeys([*wanted, *earlier]))[:MAX_CONTEXTS]
+        self._sender = Sender(self._destination, self._settings, contexts)
+        if self.trouble:
+            log.info("%s: reached again", self.name)
+        self.trouble = None
+        return self._sender
+
+    def _release(self) -> None:
+        if self._sender:
+            self._sender.release()
+        self._sender = None
+
+    def _note_trouble(self, why: str) -> None:
+        if why != self.trouble:
+            log.warning("%s: cannot forward: %s; objects wait in the queue", self.name, why)
+        self.trouble = why
+
+    @contextlib.contextmanager
+    def _open(self, path: str) -> Iterator[tuple[Meta, BinaryIO]]:
+        """Once open, the file stays whole even if it is tagged again, which replaces it."""
+        with open(self._store.locate(path), "rb") as file:
+            yield read_meta(file), file
+
+    @contextlib.contextmanager
+    def _open_for(self, sender: Sender, path: str) -> Iterator[tuple[Meta, BinaryIO]]:
+        """The stored file, or else a passing copy in a syntax that the destination takes."""
+        with self._open(path) as (meta, file):
+            usable = [each for each in _contexts_for(meta) if each in sender.accepted]
+            if meta.context in usable:
+                yield meta, file
+                return
+        if not usable:
+            names = " in ".join(UID(each).name for each in meta.context)
+            raise DicombarError(f"the destination does not take this class or syntax: {names}")
+        with self._store.spool() as (_, copy):
+            try:
+                self._transcoder.run(self._store.locate(path), copy, usable[0].syntax)
+            except DicombarError as error:
+                why = "the destination refuses its syntax, and it cannot be converted"
+                raise DicombarError(f"{why}: {error}") from error
+            with self._open(copy) as opened:
+                yield opened
+
+
+def _contexts_for(meta: Meta) -> list[Context]:
+    return [Context(meta.sop_class, syntax) for syntax in (meta.syntax, *_PLAIN_SYNTAXES)]

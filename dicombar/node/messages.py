@@ -1,0 +1,109 @@
+"""The command sets of C-STORE and C-ECHO, and their statuses (PS3.7 section 9.3, PS3.4 B.2.3)."""
+
+import enum
+import io
+from dataclasses import dataclass
+
+from dicombar.errors import DicombarError
+from dicombar.files.elements import IMPLICIT_LITTLE, Span, walk
+from dicombar.node.link import LinkError
+
+C_STORE, C_ECHO, RESPONSE = 0x0001, 0x0030, 0x8000
+
+# Elements of group 0000
+_CLASS, _FIELD, _ID, _ANSWERS, _PRIORITY = 0x0002, 0x0100, 0x0110, 0x0120, 0x0700
+_DATA_SET_TYPE, _STATUS, _COMMENT, _INSTANCE = 0x0800, 0x0900, 0x0902, 0x1000
+_NO_DATA_SET = 0x0101
+_GROUP_LENGTH = IMPLICIT_LITTLE.encode(0, "UL", bytes(4))
+
+
+class Status(enum.IntEnum):
+    SUCCESS = 0x0000
+    CLASS_NOT_SUPPORTED = 0x0122
+    UNRECOGNISED_OPERATION = 0x0211
+    OUT_OF_RESOURCES = 0xA700
+    DOES_NOT_MATCH_CLASS = 0xA900
+    CANNOT_UNDERSTAND = 0xC000
+
+
+class Refusal(Exception):
+    """An object is not stored. `why` goes to the sender and the log, so it quotes no value."""
+
+    def __init__(self, status: Status, why: str) -> None:
+        self.status, self.why = status, why
+
+
+@dataclass(frozen=True)
+class Command:
+    field: int
+    message_id: int
+    """In a response, that of the request."""
+    sop_class: str
+    instance: str
+    has_data: bool
+    status: int | None
+
+
+def decode_command(encoded: bytes) -> Command:
+    spans: dict[int, Span] = {}
+    start = len(_GROUP_LENGTH) if encoded.startswith(_GROUP_LENGTH[:8]) else 0
+    try:
+        walk(io.BytesIO(encoded), start, len(encoded), IMPLICIT_LITTLE, spans)
+    except DicombarError:
+        spans.clear()
+    values = {tag: encoded[value:end] for tag, (_, value, end) in spans.items()}
+    numbers = {
+        tag: int.from_bytes(value, "little") for tag, value in values.items() if len(value) == 2
+    }
+    if _FIELD not in numbers or _DATA_SET_TYPE not in numbers:
+        raise LinkError("the peer sent a malformed command")
+
+    def uid(tag: int) -> str:
+        return values.get(tag, b"")[:1024].strip(b"\0 ").decode("latin-1")
+
+    return Command(
+        field=numbers[_FIELD],
+        message_id=numbers.get(_ANSWERS if numbers[_FIELD] & RESPONSE else _ID, 0),
+        sop_class=uid(_CLASS),
+        instance=uid(_INSTANCE),
+        has_data=numbers[_DATA_SET_TYPE] != _NO_DATA_SET,
+        status=numbers.get(_STATUS),
+    )
+
+
+def store_request(message_id: int, sop_class: str, instance: str) -> bytes:
+    return _encode(
+        {
+            _CLASS: sop_class,
+            _FIELD: C_STORE,
+            _ID: message_id,
+            _PRIORITY: 0,
+            _DATA_SET_TYPE: 0,
+            _INSTANCE: instance,
+        }
+    )
+
+
+def response_to(request: Command, status: Status, comment: str = "") -> bytes:
+    return _encode(
+        {
+            _CLASS: request.sop_class,
+            _FIELD: request.field | RESPONSE,
+            _ANSWERS: request.message_id,
+            _DATA_SET_TYPE: _NO_DATA_SET,
+            _STATUS: status,
+            _COMMENT: comment[:64],
+            _INSTANCE: request.instance,
+        }
+    )
+
+
+def _encode(values: dict[int, int | str]) -> bytes:
+    def element(tag: int, value: int | str) -> bytes:
+        if isinstance(value, int):
+            return IMPLICIT_LITTLE.encode(tag, "US", value.to_bytes(2, "little"))
+        vr = "LO" if tag == _COMMENT else "UI"
+        return IMPLICIT_LITTLE.encode(tag, vr, value.encode("latin-1", "replace"))
+
+    body = b"".join(element(tag, value) for tag, value in values.items() if value != "")
+    return IMPLICIT_LITTLE.encode(0, "UL", len(body).to_bytes(4, "little")) + body

@@ -1,0 +1,59 @@
+"""The header that makes a received data set a file (PS3.10 section 7.1)."""
+
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from dicombar.errors import DamagedFileError
+from dicombar.files.elements import EXPLICIT_LITTLE, Span, walk
+from dicombar.node.negotiation import IMPLEMENTATION_UID, Context
+
+_LENGTH, _VERSION, _CLASS, _INSTANCE = 0x00020000, 0x00020001, 0x00020002, 0x00020003
+_SYNTAX, _IMPLEMENTATION, _SENDER = 0x00020010, 0x00020012, 0x00020017
+_START = bytes(128) + b"DICM"
+_END_OF_LENGTH = len(_START) + 12
+
+
+@dataclass(frozen=True)
+class Meta:
+    sop_class: str
+    instance: str
+    syntax: str
+    sender: str = ""
+
+    @property
+    def context(self) -> Context:
+        return Context(self.sop_class, self.syntax)
+
+    def encode(self) -> bytes:
+        elements = [
+            (_VERSION, "OB", "\0\1"),
+            (_CLASS, "UI", self.sop_class),
+            (_INSTANCE, "UI", self.instance),
+            (_SYNTAX, "UI", self.syntax),
+            (_IMPLEMENTATION, "UI", IMPLEMENTATION_UID),
+            (_SENDER, "AE", self.sender),
+        ]
+        encode = EXPLICIT_LITTLE.encode
+        body = b"".join(encode(tag, vr, text.encode("latin-1")) for tag, vr, text in elements)
+        return _START + encode(_LENGTH, "UL", len(body).to_bytes(4, "little")) + body
+
+
+def read_meta(file: BinaryIO) -> Meta:
+    """Leaves the file at its data set, which is not looked at: it may be in any syntax."""
+    head = file.read(_END_OF_LENGTH)
+    if head[128:138] != b"DICM\2\0\0\0UL":
+        raise DamagedFileError("malformed: it has no meta header")
+    end = _END_OF_LENGTH + int.from_bytes(head[-4:], "little")
+    spans: dict[int, Span] = {}
+    walk(file, _END_OF_LENGTH, end, EXPLICIT_LITTLE, spans)
+
+    def text(tag: int) -> str:
+        _, value, after = spans.get(tag, (0, 0, 0))
+        file.seek(value)
+        return file.read(after - value).strip(b"\0 ").decode("latin-1")
+
+    meta = Meta(text(_CLASS), text(_INSTANCE), text(_SYNTAX), text(_SENDER))
+    if not all(0 < len(each) <= 64 and each.isascii() for each in meta.context):
+        raise DamagedFileError("malformed: its meta header names no class or no syntax")
+    file.seek(end)
+    return meta

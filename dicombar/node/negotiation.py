@@ -1,0 +1,193 @@
+"""What an association may carry, agreed through pynetdicom's A-ASSOCIATE PDUs (PS3.8 9.3.2).
+
+This is the only module that imports pynetdicom.
+"""
+
+import contextlib
+import enum
+import functools
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pydicom import uid
+from pynetdicom import pdu, pdu_primitives, status
+from pynetdicom.presentation import PresentationContext, build_context
+
+from dicombar.node.link import MAX_PDU, LinkError, Pdu
+
+IMPLEMENTATION_UID = "2.25.181565364093875322289278694600828903109"
+VERIFICATION = "1.2.840.10008.1.1"
+MAX_CONTEXTS = 128
+
+_THIS_RUN = f"DICOMBAR_{secrets.token_hex(4)[:7]}"
+"""Our Implementation Version Name. By it a node knows itself, whatever route it came by."""
+_APPLICATION_CONTEXT = "1.2.840.10008.3.1.1.1"
+_ACCEPTED, _CLASS_NOT_SUPPORTED = 0, 3
+_LOSSLESS = {
+    uid.DeflatedExplicitVRLittleEndian,
+    uid.JPEGLossless,
+    uid.JPEGLosslessSV1,
+    uid.JPEGLSLossless,
+    uid.JPEG2000Lossless,
+    uid.JPEG2000MCLossless,
+    uid.HTJ2KLossless,
+    uid.HTJ2KLosslessRPCL,
+    uid.RLELossless,
+    "1.2.840.10008.1.2.1.98",  # encapsulated, uncompressed
+    "1.2.840.10008.1.2.4.110",  # JPEG XL, lossless
+    "1.2.840.10008.1.2.8.1",  # deflated frames
+}
+
+
+class Context(NamedTuple):
+    sop_class: str
+    syntax: str
+
+
+class Rejection(enum.Enum):
+    """Result, source and reason (PS3.8 table 9-21)."""
+
+    UNKNOWN_CALLING_TITLE = 1, 1, 3
+    UNKNOWN_CALLED_TITLE = 1, 1, 7
+    TOO_MANY_ASSOCIATIONS = 2, 3, 2
+
+    def encode(self) -> bytes:
+        reply = pdu.A_ASSOCIATE_RJ()
+        reply.result, reply.source, reply.reason_diagnostic = self.value
+        return reply.encode()
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A peer's request, and our acceptance of it if we let the peer in."""
+
+    calling: str
+    called: str
+    max_pdu: int
+    contexts: Mapping[int, Context]
+    acceptance: bytes
+
+
+@functools.lru_cache(maxsize=32)
+def consider(encoded: bytes) -> Offer:
+    """Cached, since many senders repeat one request of 128 contexts for every image."""
+    with _blaming_the_peer():
+        received = pdu.A_ASSOCIATE_RQ()
+        received.decode(encoded)
+        request = received.to_primitive()
+        results = _answer(request.presentation_context_definition_list)
+        answer = _primitive(request.calling_ae_title, request.called_ae_title)
+        answer.presentation_context_definition_results_list = results
+        return Offer(
+            request.calling_ae_title,
+            request.called_ae_title,
+            request.maximum_length_received or 0,
+            {
+                each.context_id or 0: Context(str(each.abstract_syntax), each.transfer_syntax[0])
+                for each in results
+                if each.result == _ACCEPTED
+            },
+            pdu.A_ASSOCIATE_AC(answer).encode(),
+        )
+
+
+def is_storage_class(sop_class: str) -> bool:
+    """Private classes, and standard ones newer than pydicom, are taken to be."""
+    name = uid.UID(sop_class).name
+    return name == sop_class or ("Storage" in name and not name.startswith("Storage Commitment"))
+
+
+def choose_syntax(offered: Sequence[str], *, has_explicit: bool = False) -> str:
+    """Explicit VR keeps private VRs. What may be lossy is taken only if nothing else is offered.
+
+    A sender that `has_explicit` little endian in another context needs no retired big endian,
+    and is better left a way to send its implicit VR files as they are.
+    """
+    old = [uid.ExplicitVRBigEndian, uid.ImplicitVRLittleEndian]
+    ranking = [
+        uid.ExplicitVRLittleEndian,
+        *(syntax for syntax in offered if syntax in _LOSSLESS),
+        *(reversed(old) if has_explicit else old),
+        *offered,
+    ]
+    return next(syntax for syntax in ranking if syntax in offered)
+
+
+def propose(calling: str, called: str, contexts: Sequence[Context]) -> bytes:
+    request = _primitive(calling, called)
+    for number, (sop_class, syntax) in enumerate(contexts):
+        context = build_context(sop_class, syntax)
+        context.context_id = 2 * number + 1
+        request.presentation_context_definition_list.append(context)
+    return pdu.A_ASSOCIATE_RQ(request).encode()
+
+
+def read_answer(encoded: bytes, proposed: Sequence[Context]) -> tuple[dict[Context, int], int]:
+    """The numbers of the contexts accepted, and the peer's largest PDU."""
+    with _blaming_the_peer():
+        if encoded[0] == Pdu.ASSOCIATE_RJ:
+            rejection = pdu.A_ASSOCIATE_RJ()
+            rejection.decode(encoded)
+            raise LinkError(f"association rejected: {rejection.reason_str}")
+        received = pdu.A_ASSOCIATE_AC()
+        received.decode(encoded)
+        if getattr(received.user_information, "implementation_version_name", "") == _THIS_RUN:
+            raise LinkError("it leads back to this node")
+        answer = received.to_primitive()
+        results = answer.presentation_context_definition_results_list
+        agreed = {each.context_id: each.transfer_syntax for each in results if not each.result}
+        numbered = {context: 2 * n + 1 for n, context in enumerate(proposed)}
+        accepted = {each: n for each, n in numbered.items() if agreed.get(n) == [each.syntax]}
+        return accepted, answer.maximum_length_received or 0
+
+
+def describe_status(code: int) -> str:
+    _, meaning = status.STORAGE_SERVICE_CLASS_STATUS.get(code, ("", ""))
+    return f"status {code:04X} {meaning}".strip()
+
+
+def is_warning(code: int) -> bool:
+    return status.code_to_category(code) == status.STATUS_WARNING
+
+
+def _answer(proposed: Sequence[PresentationContext]) -> list[PresentationContext]:
+    explicit = {
+        each.abstract_syntax
+        for each in proposed
+        if uid.ExplicitVRLittleEndian in each.transfer_syntax
+    }
+    results = []
+    for each in proposed:
+        sop_class = str(each.abstract_syntax)
+        syntax = choose_syntax(each.transfer_syntax, has_explicit=sop_class in explicit)
+        result = build_context(sop_class, syntax)
+        result.context_id = each.context_id
+        supported = sop_class == VERIFICATION or is_storage_class(sop_class)
+        result.result = _ACCEPTED if supported else _CLASS_NOT_SUPPORTED
+        results.append(result)
+    return results
+
+
+def _primitive(calling: str, called: str) -> pdu_primitives.A_ASSOCIATE:
+    primitive = pdu_primitives.A_ASSOCIATE()
+    primitive.application_context_name = uid.UID(_APPLICATION_CONTEXT)
+    primitive.calling_ae_title, primitive.called_ae_title = calling, called
+    primitive.maximum_length_received = MAX_PDU
+    primitive.implementation_class_uid = uid.UID(IMPLEMENTATION_UID)
+    version: Any = pdu_primitives.ImplementationVersionNameNotification()
+    version.implementation_version_name = _THIS_RUN
+    primitive.user_information.append(version)
+    return primitive
+
+
+@contextlib.contextmanager
+def _blaming_the_peer() -> Iterator[None]:
+    """pynetdicom raises all sorts of errors over a bad PDU."""
+    try:
+        yield
+    except LinkError:
+        raise
+    except Exception as error:
+        raise LinkError("the peer sent a malformed A-ASSOCIATE") from error

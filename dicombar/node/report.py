@@ -1,0 +1,41 @@
+"""The node's log and counters. Neither holds a value from a data set, not even a UID or a path."""
+
+import logging
+import threading
+from collections import Counter
+
+from dicombar.errors import DicombarError
+from dicombar.node.link import LinkError
+
+log = logging.getLogger("dicombar.node")
+log.addHandler(logging.NullHandler())
+
+
+class Counts:
+    """Events since the start, by name and, for some, destination."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._counts: Counter[tuple[str, str]] = Counter()
+
+    def add(self, name: str, destination: str = "") -> None:
+        with self._lock:
+            self._counts[name, destination] += 1
+
+    def get(self, name: str, destination: str = "") -> int:
+        return self._counts[name, destination]
+
+
+def cause_of(error: Exception) -> str:
+    """An error without the file's name, and without details that may quote the file."""
+    if isinstance(error, LinkError):
+        return str(error)
+    if isinstance(error, DicombarError):
+        return without_details(error.cause) if error.path is None else error.cause
+    if isinstance(error, OSError):
+        return error.strerror or ("timed out" if isinstance(error, TimeoutError) else "I/O error")
+    return f"unexpected {type(error).__name__}"
+
+
+def without_details(reason: str) -> str:
+    return reason.partition(":")[0]

@@ -1,0 +1,76 @@
+"""One outgoing association, which streams stored files as they are."""
+
+import contextlib
+import socket
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+from pydicom.uid import DeflatedExplicitVRLittleEndian
+
+from dicombar.node.link import Link, LinkError, Pdu
+from dicombar.node.messages import C_STORE, RESPONSE, decode_command, store_request
+from dicombar.node.meta import Meta
+from dicombar.node.negotiation import Context, propose, read_answer
+from dicombar.node.report import cause_of
+from dicombar.node.settings import Destination, Settings
+
+_CONNECT_TIMEOUT = 10
+_PIECE = 2**18
+
+
+class Sender:
+    """Whatever goes wrong with the network is a LinkError."""
+
+    def __init__(
+        self, destination: Destination, settings: Settings, contexts: Sequence[Context]
+    ) -> None:
+        self.proposed = contexts
+        self._message_id = 0
+        request = propose(settings.aet, destination.aet, contexts)
+        self._link = _connect(destination, settings.timeout)
+        try:
+            self._link.send(request)
+            answer = self._link.receive_pdu(Pdu.ASSOCIATE_AC, Pdu.ASSOCIATE_RJ)
+            self.accepted, self._link.peer_max_pdu = read_answer(answer, contexts)
+        except LinkError:
+            self.abort()
+            raise
+
+    def store(self, meta: Meta, file: BinaryIO) -> int:
+        """Send the rest of the file as a data set. Returns the status."""
+        context = self.accepted[meta.context]
+        self._message_id = self._message_id % 0xFFFF + 1
+        request = store_request(self._message_id, meta.sop_class, meta.instance)
+        self._link.send_command(context, request)
+        self._link.send_data(context, _pieces(file, meta))
+        reply = decode_command(self._link.receive_command()[1])
+        answers_ours = (reply.field, reply.message_id) == (C_STORE | RESPONSE, self._message_id)
+        if not answers_ours or reply.status is None or reply.has_data:
+            raise LinkError("the peer's answer does not fit the request")
+        return reply.status
+
+    def release(self) -> None:
+        with contextlib.suppress(LinkError):
+            self._link.send_signal(Pdu.RELEASE_RQ)
+            self._link.receive_pdu(Pdu.RELEASE_RP)
+        self._link.close()
+
+    def abort(self) -> None:
+        self._link.abort()
+
+
+def _connect(destination: Destination, timeout: float) -> Link:
+    try:
+        address = destination.host, destination.port
+        connection = socket.create_connection(address, min(timeout, _CONNECT_TIMEOUT))
+        if destination.tls:
+            connection = destination.tls.wrap_socket(connection, server_hostname=destination.host)
+        return Link(connection, timeout)
+    except OSError as error:
+        raise LinkError(cause_of(error)) from error
+
+
+def _pieces(file: BinaryIO, meta: Meta) -> Iterator[bytes]:
+    while piece := file.read(_PIECE):
+        odd = len(piece) % 2 and meta.syntax == DeflatedExplicitVRLittleEndian
+        yield piece + b"\0" if odd else piece  # PS3.5 A.5

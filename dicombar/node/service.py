@@ -1,0 +1,190 @@
+"""Start the node's parts, and stop them in the order in which an object passes them.
+
+>>> with Node(load_settings(None, {"store": "received"})) as node:
+...     node.start()
+...     node.wait()
+...     node.drain()
+"""
+
+import contextlib
+import functools
+import ipaddress
+import socket
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+
+from dicombar.errors import DicombarError, UsageError
+from dicombar.index import open_index
+from dicombar.node.forwarding import Forwarder
+from dicombar.node.ledger import Stage
+from dicombar.node.listener import Listener, listen
+from dicombar.node.meta import Meta
+from dicombar.node.metrics import COUNTERS, Metric, MetricsServer
+from dicombar.node.report import Counts, cause_of, log
+from dicombar.node.settings import Destination, Settings
+from dicombar.node.store import Store
+from dicombar.node.tagging import Tagging, make_tagger
+
+_DELETE_EVERY = 0.5  # seconds
+
+
+class Node(contextlib.ExitStack):
+    """All that can be wrong with the settings is found when it is made."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.settings, self.counts = settings, Counts()
+        self.stop_requests = 0
+        """Raised by a signal handler: once to drain, twice to stop at once."""
+        self.broken = False
+        self._threads: dict[str, list[threading.Thread]] = {}
+        self._stop_deleting = threading.Event()
+        with contextlib.ExitStack() as stack:
+            self._assemble(stack)
+            self.push(stack.pop_all())
+
+    def _assemble(self, stack: contextlib.ExitStack) -> None:
+        settings, counts = self.settings, self.counts
+        tagger = make_tagger(settings)
+        server = stack.enter_context(listen(settings.host, settings.port, "--port"))
+        self.host, self.port = server.getsockname()[:2]
+        for destination in settings.forward:
+            if _leads_to(destination, self.host, self.port):
+                raise UsageError(f"forwarding to {destination.name} would loop back to this node")
+        self._metrics, self.metrics_port = None, None
+        if settings.metrics_port is not None:
+            web = listen(settings.metrics_host, settings.metrics_port, "--metrics-port")
+            self._metrics = stack.enter_context(MetricsServer(web, self._measure, self._ailment))
+            self.metrics_port = web.getsockname()[1]
+        self.store = stack.enter_context(Store(settings, counts))
+        with open_index(settings.index) as index:
+            self.index = index.location
+        self._forwarders = [Forwarder(to, settings, self.store, counts) for to in settings.forward]
+        self._tagging = Tagging(
+            tagger, settings, self.store.root, self.store.ledger, counts, self._wake_forwarders
+        )
+        self._listener = Listener(server, settings, counts, self._keep)
+
+    def start(self) -> None:
+        for entry in self.store.recover():
+            self._tagging.submit(entry)
+        self._tagging.start(functools.partial(self._spawn, "tagging"))
+        for forwarder in self._forwarders:
+            self._spawn("forwarding", forwarder.run)
+        if self.settings.delete_after_forward:
+            self._spawn("deleting", self._delete_delivered)
+        if self._metrics:
+            self._spawn("metrics", functools.partial(self._metrics.serve_forever, 0.1))
+            self.callback(self._metrics.shutdown)
+        self._spawn("receiving", self._listener.run)
+        self._report_backlog()
+
+    def wait(self) -> None:
+        """Until a stop is requested, or a part has failed."""
+        while not (self.stop_requests or self.broken):
+            time.sleep(0.1)
+
+    def drain(self) -> bool:
+        """Finish what is under way. False if time ran out; the next start does the rest."""
+        deadline = time.monotonic() + self.settings.drain_timeout
+        closers: dict[str, list[Callable[[], None]]] = {
+            "receiving": [self._listener.close],
+            "tagging": [self._tagging.close],
+            "forwarding": [each.close for each in self._forwarders],
+            "deleting": [self._stop_deleting.set],
+        }
+        for part, closes in closers.items():
+            for close in closes:
+                close()
+            for thread in self._threads.get(part, ()):
+                while thread.is_alive():
+                    if time.monotonic() > deadline or self.stop_requests > 1:
+                        return False
+                    thread.join(0.05)
+        self._report_backlog()
+        return True
+
+    def _keep(self, meta: Meta, pieces: Iterable[bytes]) -> None:
+        if entry := self.store.receive(meta, pieces):
+            self._tagging.submit(entry)
+
+    def _wake_forwarders(self) -> None:
+        for forwarder in self._forwarders:
+            forwarder.wake()
+
+    def _delete_delivered(self) -> None:
+        with open_index(self.settings.index) as index:
+            last_round = False
+            while not last_round:
+                last_round = self._stop_deleting.wait(_DELETE_EVERY)
+                try:
+                    for entry in self.store.ledger.unfinished(Stage.TO_DELETE):
+                        if self.store.delete(entry):
+                            index.remove([self.store.locate(entry.path)])
+                except (OSError, DicombarError) as error:
+                    log.error("cannot delete a forwarded object: %s", cause_of(error))
+                    self._stop_deleting.wait(30)
+
+    def _spawn(self, part: str, work: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                work()
+            except Exception as error:  # better to stop, and be restarted, than to limp on
+                where = traceback.extract_tb(error.__traceback__)[-1]
+                log.error("%s failed: %s (%s:%s)", part, cause_of(error), where.name, where.lineno)
+                self.broken = True
+
+        thread = threading.Thread(target=run, name=part, daemon=True)
+        self._threads.setdefault(part, []).append(thread)
+        thread.start()
+
+    def _report_backlog(self) -> None:
+        known = {each.name for each in self._forwarders}
+        for name, (waiting, failed) in self.store.ledger.backlog().items():
+            if name not in known:
+                log.warning(
+                    "%s: no longer a destination, but owed %d; see --redirect",
+                    name,
+                    waiting + failed,
+                )
+            else:
+                log.info("%s: %d waiting, %d failed", name, waiting, failed)
+
+    def _ailment(self) -> str | None:
+        if self.stop_requests or self.broken:
+            return "stopping"
+        return "free space is below the floor" if self.store.is_full() else None
+
+    def _measure(self) -> Iterator[Metric]:
+        for name, text in COUNTERS.items():
+            yield Metric(f"{name}_total", text, {"": self.counts.get(name)})
+        yield Metric("open_associations", "Senders connected.", {"": self._listener.associations})
+        yield Metric(
+            "tagging_backlog", "Objects waiting to be tagged.", {"": self._tagging.backlog}
+        )
+        yield Metric("free_bytes", "Free space in the store.", {"": self.store.free_space()})
+        up = {each.name: int(not each.trouble) for each in self._forwarders}
+        yield Metric("destination_up", "0 if the last try to reach it failed.", up)
+        for name, text in (("forwarded", "Objects delivered."), ("forward_retries", "Retries.")):
+            yield Metric(f"{name}_total", text, {to: self.counts.get(name, to) for to in up})
+        backlog = dict.fromkeys(up, (0, 0)) | self.store.ledger.backlog()
+        yield Metric("forward_waiting", "Objects queued.", {k: v[0] for k, v in backlog.items()})
+        yield Metric("forward_failed", "Objects given up.", {k: v[1] for k, v in backlog.items()})
+
+
+def _leads_to(destination: Destination, host: str, port: int) -> bool:
+    """Whether it is plainly our own socket. A longer way round is noticed on connecting."""
+    if destination.port != port:
+        return False
+    try:
+        found = socket.getaddrinfo(destination.host, port, type=socket.SOCK_STREAM)
+    except OSError:
+        return False
+    ours = ipaddress.ip_address(host)
+    theirs = [ipaddress.ip_address(address[0]) for *_, address in found]
+    return any(
+        each == ours or each.is_unspecified or (ours.is_unspecified and each.is_loopback)
+        for each in theirs
+    )
