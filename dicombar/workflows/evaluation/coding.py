@@ -13,7 +13,7 @@ from dicombar.errors import DicombarError
 from dicombar.workflows.evaluation.labels import Example
 from dicombar.workflows.outcomes import Outcome, outcome_of_crash, outcome_of_error
 from dicombar.workflows.queries import QueryReader
-from dicombar.workflows.show import draw_region, read_grey
+from dicombar.workflows.show import draw_region, opened
 from dicombar.workflows.workers import Workers
 
 _TIMED = 50  # images, spread over the table
@@ -69,12 +69,13 @@ class _Coder:
 
 
 def _time_each(kinds: Sequence[Kind], example: Example, frame: int) -> dict[Kind, float]:
-    grey = read_grey(example.path, frame)
-    encoder = partial(encode, grey)
-    if example.mask:
-        region = draw_region(example.mask, (grey.shape[0], grey.shape[1]), frame)
-        left, top, _, _ = region.box
-        encoder = partial(encode_region, grey, top, left, region.mask())
+    with opened(example.path) as image:
+        grey = image.frames.grey(frame)
+        encoder = partial(encode, grey)
+        if example.mask:
+            region = draw_region(example.mask, image.frames.shape, frame, image.dicom)
+            left, top, _, _ = region.box
+            encoder = partial(encode_region, grey, top, left, region.mask())
     seconds = {}
     for kind in kinds:
         started = time.process_time()

@@ -1,6 +1,7 @@
 """The table of labelled images."""
 
 import os
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -46,7 +47,8 @@ def read_labels(table: StrPath, column: str = "label") -> tuple[list[Example], l
 def _example(row: Row, table: StrPath, column: str) -> Example:
     def cell(name: str) -> str:
         # "Hand  lateral" and "hand lateral" are one label, typed twice.
-        return " ".join(row.cells.get(name, "").casefold().split())
+        text = unicodedata.normalize("NFKC", row.cells.get(name, ""))
+        return " ".join(text.casefold().split())
 
     split, frame = cell("split"), cell("frame").removesuffix(".0")
     if not row.cells["file"]:
