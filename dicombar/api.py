@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-from dicombar.barcodes import get_kind
+from dicombar.block import Keywords
 from dicombar.block.dictionaries import register_with_pydicom
 from dicombar.errors import UsageError
 from dicombar.files import StrPath, resolve_roots
@@ -15,7 +15,7 @@ from dicombar.workflows import runs, show
 from dicombar.workflows.catalog import Rois
 from dicombar.workflows.find import Search, find_similar
 from dicombar.workflows.hits import Hit, Results
-from dicombar.workflows.kinds import FIND_KIND, KindNames, resolve_kinds
+from dicombar.workflows.kinds import FIND_KIND, KindNames, kind_named, resolve_kinds
 from dicombar.workflows.outcomes import Outcome, Status
 from dicombar.workflows.provenance import RegionInfo
 from dicombar.workflows.runs import Paths
@@ -25,6 +25,7 @@ __all__ = [
     "Barcode",
     "Coverage",
     "Hit",
+    "Keywords",
     "Outcome",
     "RegionInfo",
     "Results",
@@ -34,6 +35,7 @@ __all__ = [
     "find",
     "forget",
     "read_barcodes",
+    "read_keywords",
     "register_with_pydicom",
     "tag",
     "untag",
@@ -47,6 +49,8 @@ def tag(
     kinds: KindNames = None,
     rois: Rois = None,
     roi_names: bool = False,
+    keywords: StrPath | None = None,
+    concepts: StrPath | None = None,
     output: StrPath | None = None,
     dry_run: bool = False,
     index: StrPath | None = None,
@@ -62,6 +66,8 @@ def tag(
         kinds=kinds,
         rois=rois,
         roi_names=roi_names,
+        keywords=keywords,
+        concepts=concepts,
         output=output,
         dry_run=dry_run,
         index=index,
@@ -86,13 +92,22 @@ def add_to_index(
     kinds: KindNames = None,
     rois: Rois = None,
     roi_names: bool = False,
+    keywords: StrPath | None = None,
+    concepts: StrPath | None = None,
     index: StrPath | None = None,
     jobs: int | None = None,
 ) -> list[Outcome]:
     """Make DICOM files and pictures searchable without touching them, as `dicombar index` does."""
     return _by_path(
         runs.add_to_index(
-            paths, kinds=kinds, rois=rois, roi_names=roi_names, index=index, jobs=jobs
+            paths,
+            kinds=kinds,
+            rois=rois,
+            roi_names=roi_names,
+            keywords=keywords,
+            concepts=concepts,
+            index=index,
+            jobs=jobs,
         )
     )
 
@@ -103,7 +118,7 @@ def forget(paths: Paths, *, index: StrPath | None = None) -> list[Outcome]:
 
 
 def find(
-    query: Source,
+    query: "Source | None" = None,
     paths: Paths = (),
     *,
     k: int = 10,
@@ -116,6 +131,9 @@ def find(
     roi: int | None = None,
     box: Sequence[float] | None = None,
     mask: NDArray[Any] | StrPath | None = None,
+    keyword: str | Iterable[str] | None = None,
+    concept: str | Iterable[str] | None = None,
+    classifier: StrPath | None = None,
     index: StrPath | None = None,
     jobs: int | None = None,
 ) -> Results:
@@ -127,12 +145,15 @@ def find(
     search = Search(
         kinds=resolve_kinds(kind),
         k=k,
-        modalities=[modality] if isinstance(modality, str) else list(modality or ()),
+        modalities=_as_list(modality),
         other_series=other_series,
         other_patients=other_patients,
         by=by,
         frame=frame,
         roi=roi,
+        keywords=_as_list(keyword),
+        concepts=_as_list(concept),
+        classifier=classifier,
         outline=_one_of(box, mask),
     )
     with open_index(index) as opened:
@@ -148,12 +169,21 @@ def barcode(
     mask: NDArray[Any] | StrPath | None = None,
 ) -> Barcode:
     """Compute one barcode from the pixels of a file, a pydicom Dataset or an array."""
-    return show.compute_barcode(image, get_kind(kind), frame, _one_of(box, mask))
+    return show.compute_barcode(image, kind_named(kind), frame, _one_of(box, mask))
 
 
 def read_barcodes(image: Source) -> list[Barcode]:
     """The barcodes embedded in a file or a pydicom Dataset. No pixels are decoded."""
     return show.read_barcodes(image)
+
+
+def read_keywords(image: Source) -> Keywords | None:
+    """The generated keywords and concepts embedded in a file or a pydicom Dataset."""
+    return show.read_keywords(image)
+
+
+def _as_list(texts: str | Iterable[str] | None) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts or ())
 
 
 def _one_of(

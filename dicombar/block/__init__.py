@@ -6,11 +6,12 @@
 """
 
 from dicombar.block.codec import pack, unpack
-from dicombar.block.model import Block, Keywords, Scheme, concept_term, keyword_term
+from dicombar.block.model import HAS_KEYWORDS, Block, Keywords, Scheme, concept_term, keyword_term
 from dicombar.block.regions import StoredRegion
 from dicombar.block.slots import content_digest, plan_block, read_block
 
 __all__ = [
+    "HAS_KEYWORDS",
     "Block",
     "Keywords",
     "Scheme",

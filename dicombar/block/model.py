@@ -8,6 +8,8 @@ from dicombar.block.regions import StoredRegion
 from dicombar.pixels import BLANK
 
 DIGEST_SIZE = len(BLANK)
+HAS_KEYWORDS = "keywords"
+"""The term of every file that a keyword model has seen."""
 
 
 class Scheme(NamedTuple):
@@ -41,7 +43,7 @@ class Keywords(NamedTuple):
     @property
     def terms(self) -> set[str]:
         """What an index finds the file by."""
-        return {*map(keyword_term, self.words), *map(concept_term, self.concepts)}
+        return {HAS_KEYWORDS, *map(keyword_term, self.words), *map(concept_term, self.concepts)}
 
 
 def keyword_term(word: str) -> str:
@@ -92,7 +94,7 @@ class Block(NamedTuple):
         """A word for each thing that it holds, which tells whether a run would add anything."""
         regions = ["regions"] if self.regions else []
         keywords = [f"keywords:{self.keywords.model}"] if self.keywords else []
-        return [*map(str, self.schemes), *regions, *keywords]
+        return [*map(str, self.region_codes if self.regions else self.codes), *regions, *keywords]
 
     def only(self, schemes: Iterable[Scheme]) -> "Block":
         """The block with just those of its schemes that are named."""

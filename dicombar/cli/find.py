@@ -4,16 +4,14 @@ import contextlib
 import dataclasses
 import itertools
 import os
-import shlex
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from dicombar.cli import options
+from dicombar.cli.coverage import say_coverage
 from dicombar.cli.output import (
     REGION_KEYS,
-    count,
     describe_region,
     print_rows,
     print_table,
@@ -23,11 +21,9 @@ from dicombar.cli.output import (
     with_region,
 )
 from dicombar.cli.progress import with_progress
-from dicombar.cli.report import say_failure
 
 if TYPE_CHECKING:
-    from dicombar.index import Index
-    from dicombar.workflows.hits import Hit, Results
+    from dicombar.workflows.hits import Results
 
 
 def _parse_box(_: click.Context, __: click.Parameter, text: str | None) -> list[float] | None:
@@ -40,7 +36,7 @@ def _parse_box(_: click.Context, __: click.Parameter, text: str | None) -> list[
 
 
 @click.command("find")
-@click.argument("query", type=options.existing)
+@click.argument("query", type=options.existing, required=False)
 @click.argument("paths", metavar="[PATH...]", nargs=-1, type=click.Path(readable=False))
 @click.option(
     "-k",
@@ -88,15 +84,39 @@ def _parse_box(_: click.Context, __: click.Parameter, text: str | None) -> list[
     type=options.existing,
     help="Search regions, with this mask (PNG, NIfTI).",
 )
+@click.option(
+    "--keyword",
+    "keywords",
+    metavar="W",
+    multiple=True,
+    help="Only images with this generated keyword; may be repeated.",
+)
+@click.option(
+    "--concept",
+    "concepts",
+    metavar="CODE",
+    multiple=True,
+    help="Only images with this CUI or SNOMED code; may be repeated.",
+)
+@click.option(
+    "--classifier",
+    metavar="MODEL",
+    type=options.existing,
+    help="Only images that this model puts in the query's class.",
+)
+@click.option("--html", metavar="FILE", help="Also write a report with pictures.")
+@click.option("--patient-info", is_flag=True, help="Put patient names and IDs in the report.")
 @options.jobs
 @options.index
 @options.json_or_csv
 def command(
-    query: str,
+    query: str | None,
     paths: tuple[str, ...],
     kind: str | None,
     box: list[float] | None,
     mask: str | None,
+    html: str | None,
+    patient_info: bool,
     jobs: int | None,
     index: str | None,
     form: str | None,
@@ -105,7 +125,8 @@ def command(
     """Rank images by their likeness to QUERY.
 
     QUERY is a DICOM file, a picture or a folder of them, and needs no tags. With PATH, the index
-    is first brought up to date for it; without, all that is in the index is searched.
+    is first brought up to date for it; without, all that is in the index is searched. With
+    --keyword or --concept, QUERY may be left out.
 
     \b
     Example:
@@ -123,6 +144,12 @@ def command(
     if box and mask:
         raise click.UsageError("give --box or --mask, not both")
     search = Search(resolve_kinds(kind or FIND_KIND), outline=box or mask, **criteria)
+    if (search.keywords or search.concepts) and query and not paths and os.path.isdir(query):
+        paths, query = (query,), None
+    if html:
+        from dicombar.web import reports
+
+        reports.check_target(html)
     with open_index(index) as opened:
         results = find_similar(query, resolve_roots(paths), search, opened, jobs, with_progress)
         if form:
@@ -130,7 +157,15 @@ def command(
             print_rows(map(with_region, results), form, [*keys, *REGION_KEYS])
         else:
             _print_hits(results)
-        _say_coverage(results, opened, index)
+        say_coverage(results, opened, index)
+        if html:
+            reports.write_find_report(
+                results, html, patients=patient_info, search=search, index=opened
+            )
+    if search.classifier and len(results) < search.k * results.queries:
+        from dicombar.workflows.sieve import DEPTH
+
+        say(f"The class was looked for among the nearest {max(DEPTH, search.k):,} images at most.")
     if results.failures or not results:
         click.get_current_context().exit(1)
 
@@ -149,63 +184,7 @@ def _print_hits(results: Results) -> None:
             header[4:] = "roi", "path", "region"
             for row, hit in zip(rows, hits, strict=True):
                 row[4:] = hit.roi, row[4], hit.region and describe_region(hit.region)
+        if not results.queries:
+            header = ["rank", "path", "keywords"]
+            rows = [[hit.rank, short(hit.path), " ".join(hit.keywords)] for hit in hits]
         print_table(header, rows, left=range(header.index("path"), len(header)))
-
-
-def _say_coverage(results: Results, index: Index, index_option: str | None) -> None:
-    """No search covers fewer images than the user thinks without saying so."""
-    coverage, unit = results.coverage, "region" if results.of_regions else "image"
-    for failure in results.failures:
-        say_failure(failure)
-    say(f"Searched {count(coverage.searched, unit)} by {results.kind}.")
-
-    def mend(paths: Sequence[str] = ()) -> str:
-        paths = paths or results.roots or _tops(index.folders()) or ["FOLDER"]
-        words = [*(f"--kind={kind}" for kind in results.kind.split("+")), *paths]
-        return "dicombar index " + shlex.join(
-            words + ([f"--index={index_option}"] if index_option else [])
-        )
-
-    for number, noun, why, paths in (
-        (coverage.lacking_kind, unit, " without that kind", ()),
-        (coverage.unindexed_pictures, "picture", "", ()),
-        (coverage.failed_files, "file", " that could not be read", ()),
-        (len(results.unfollowed), "linked folder", "", results.unfollowed),
-    ):
-        if number:
-            say(f"Not searched: {count(number, noun)}{why}. To add: {mend(paths)}")
-    if results.unreachable:
-        say(f"Not searched: {count(results.unreachable, unit)} that cannot be reached.")
-    if coverage.blank:
-        say(f"Not searched: {count(coverage.blank, f'blank {unit}')}, with nothing to match.")
-    if results.gone:
-        say(f"Dropped {count(results.gone, 'moved or deleted file')} from the index.")
-    if results.refreshed:
-        say(f"Computed again the stale barcodes of {count(results.refreshed, 'file')}.")
-    _say_hints(results)
-
-
-def _say_hints(results: Results) -> None:
-    hits: Sequence[Hit] = results.hits
-    if results.queries == 1 and hits and hits[0].query_frame:
-        say(f"The query was frame {hits[0].query_frame}; choose another with --frame.")
-    if hits and all(hit.same_series for hit in hits):
-        say("Every hit is from the query's own series; --other-series looks beyond it.")
-    if results.coverage.searched and not hits:
-        say("No hits: each of them is the query itself, or was left out by a filter.")
-    elif results.of_regions and not results.coverage.searched and not results.coverage.lacking_kind:
-        say("No region fits this search. Tag images beside their SEG or RTSTRUCT, or with --rois.")
-    elif not any(vars(results.coverage).values()) and not results.failures:
-        say("No image fits this search. To add some: dicombar tag FOLDER, or dicombar index FOLDER")
-
-
-def _tops(folders: set[str], most: int = 8) -> list[str]:
-    """A few folders that cover the given ones."""
-    from dicombar.files import ancestors
-
-    while True:
-        tops = sorted(each for each in folders if folders.isdisjoint(ancestors(each)))
-        deepest = max((top.count(os.sep) for top in tops), default=0)
-        if len(tops) <= most or deepest <= 1:
-            return tops
-        folders = {os.path.dirname(top) if top.count(os.sep) == deepest else top for top in tops}

@@ -13,6 +13,8 @@ from dicombar.cli.report import report
 @options.kinds
 @options.rois
 @options.roi_names
+@options.keywords
+@options.concepts
 @click.option("--forget", is_flag=True, help="Drop these paths from the index instead.")
 @options.jobs
 @options.index

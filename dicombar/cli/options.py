@@ -23,6 +23,18 @@ rois = click.option(
 roi_names = click.option(
     "--roi-names", is_flag=True, help="Also store the names that DICOM objects give their regions."
 )
+keywords = click.option(
+    "--keywords",
+    metavar="MODEL",
+    type=existing,
+    help="Also store the keywords that this model generates.",
+)
+concepts = click.option(
+    "--concepts",
+    metavar="FILE",
+    type=existing,
+    help="Match the keywords to this MRCONSO.RRF or cui,name table.  [default: SNOMED codes]",
+)
 index = click.option(
     "--index",
     metavar="DIR",

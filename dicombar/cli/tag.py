@@ -11,6 +11,8 @@ from dicombar.cli.report import report
 @options.kinds
 @options.rois
 @options.roi_names
+@options.keywords
+@options.concepts
 @click.option("--output", "-o", metavar="DIR", help="Tag copies in DIR; leave the originals alone.")
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
 @options.jobs

@@ -55,6 +55,10 @@ class EmbeddedIndex(Index):
         with self._database.transaction() as connection:
             return Selection(connection, scope).list_series(start, count)
 
+    def known_series(self, uids: Collection[str]) -> set[str]:
+        with self._database.transaction() as connection:
+            return Selection(connection, Scope()).known_series(uids)
+
     def records(self, scope: Scope) -> Iterator[Record]:
         with self._database.transaction() as connection:
             segments = Selection(connection, scope).segments()

@@ -52,6 +52,10 @@ class Index(ABC):
         """How many series the scope has, and a page of them, the earliest indexed first."""
 
     @abstractmethod
+    def known_series(self, uids: Collection[str]) -> set[str]:
+        """Those of the series that have an image here."""
+
+    @abstractmethod
     def records(self, scope: Scope) -> Iterator[Record]:
         """The scope's records that have barcodes, in no set order, read a few at a time."""
 

@@ -70,6 +70,8 @@ class SourceRecord(NamedTuple):
     """Changes whenever its regions may have."""
     keys: Sequence[str]
     """The paths, instance UIDs and frames of reference of the images that it may apply to."""
+    series: Sequence[str]
+    """The series that it names."""
     parts: Sequence[str]
     """A description of each piece that ought to land on some image."""
     problems: Sequence[str]

@@ -1,7 +1,7 @@
 """Which slots of the embedded index a scope covers, and the questions that need no distances."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,6 +68,14 @@ class Selection:
                 if self.columns.read(segment, "role")[offset] != VACANT:
                     return self.rows.get_by_slot(segment * SEGMENT + offset)
         return None
+
+    def known_series(self, uids: Collection[str]) -> set[str]:
+        wanted, found = {key_of(uid): uid for uid in uids}, set[str]()
+        keys = np.array(list(wanted), np.uint64)
+        for segment in self.segments() if uids else ():
+            series = self.columns.read(segment, "series")[self._occupied(segment)]
+            found.update(wanted[key] for key in keys[np.isin(keys, series)].tolist())
+        return found
 
     def list_series(self, start: int, count: int) -> tuple[int, list[SeriesSummary]]:
         parts = []

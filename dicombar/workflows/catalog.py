@@ -1,5 +1,6 @@
 """The sources of regions in a run: those that its folders hold, and those that the user names."""
 
+import contextlib
 import functools
 import os
 from collections import defaultdict
@@ -19,7 +20,9 @@ from dicombar.workflows.outcomes import outcome_of_error
 Rois = StrPath | Mapping[StrPath, Sequence[Outline]] | None
 """A table's path, or the boxes and masks of each image."""
 
+_SERIES = 0x0020000E
 _WITH_NAMES = "+names"
+_ANY_SERIES = "+any"
 
 
 class Placed(NamedTuple):
@@ -73,8 +76,10 @@ class Catalog:
         for record in sources:
             name = os.path.basename(record.path)
             try:
-                source = self.opened.get(record.path) or _open(record.path, record.version)
-                placement = source.place(target)
+                source = self.opened.get(record.path) or _open(
+                    record.path, record.version.removesuffix(_ANY_SERIES)
+                )
+                placement = source.place(target, any_series=record.version.endswith(_ANY_SERIES))
             except Exception as error:
                 placed.problems.append(f"{name}: {outcome_of_error(record.path, error).reason}")
                 placed.broken.add(record.owner)
@@ -99,12 +104,12 @@ def gather(
     roots: Sequence[str], index: Index | None, rois: Rois = None, *, names: bool = False
 ) -> Catalog:
     """Look through the roots for region objects. Files that the index knows are not opened."""
-    named = [] if rois is None else [_open_named(rois)]
+    named = [] if rois is None else [_open_named(rois, roots)]
     known = (
         {each.path: each for root in roots for each in index.sources_under(root)} if index else {}
     )
     candidates = dict.fromkeys([*known, *filter(is_region_object, _unknown_files(roots, index))])
-    sources = describe_sources(candidates, index, known)
+    sources = _loosen(describe_sources(candidates, index, known), roots, index)
     opened = {source.path: source for source in named}
     records = [_to_record(source, "", _version_of_named(source)) for source in named]
     return Catalog([*sources, *records], opened, names=names)
@@ -127,6 +132,25 @@ def is_region_object(path: str) -> bool:
             return may_hold_regions(file.read(1024))
     except OSError:
         return False  # the run itself reports the file
+
+
+def _loosen(
+    sources: list[SourceRecord], roots: Sequence[str], index: Index | None
+) -> list[SourceRecord]:
+    """A source whose series are nowhere to be found goes by its frame of reference alone."""
+    missing = {uid for source in sources for uid in source.series}
+    missing -= index.known_series(missing) if index and missing else set()
+    for path in _unknown_files(roots, index) if missing else ():
+        with contextlib.suppress(DicombarError, OSError), open_dicom(path) as dicom:
+            missing.discard(dicom.text(_SERIES))
+        if not missing:
+            break
+    return [
+        source._replace(version=source.version + _ANY_SERIES)
+        if source.series and missing.issuperset(source.series)
+        else source
+        for source in sources
+    ]
 
 
 def _unknown_files(roots: Sequence[str], index: Index | None) -> Iterator[str]:
@@ -158,7 +182,7 @@ def _describe(path: str, known: SourceRecord | None) -> SourceRecord | None:
         if not stamp or isinstance(error, NoImageError):
             return None
         return SourceRecord(
-            path, stamp, "", "", [], [], [outcome_of_error(path, error).reason or ""]
+            path, stamp, "", "", [], [], [], [outcome_of_error(path, error).reason or ""]
         )
 
 
@@ -174,11 +198,13 @@ def _numbering(source: RegionSource) -> dict[object, int]:
     return {part: number for number, part in enumerate(source.parts)}
 
 
-def _open_named(rois: StrPath | Mapping[StrPath, Sequence[Outline]]) -> RegionSource:
+def _open_named(
+    rois: StrPath | Mapping[StrPath, Sequence[Outline]], roots: Sequence[str]
+) -> RegionSource:
     if isinstance(rois, Mapping):
         return GivenRegions({resolve(path): outlines for path, outlines in rois.items()})
     try:
-        return open_table(resolve(rois))
+        return open_table(resolve(rois), folders=[root for root in roots if os.path.isdir(root)])
     except DicombarError as error:
         raise UsageError(error.cause, error.path or rois, error.mend) from error
     except OSError as error:
@@ -195,5 +221,12 @@ def _version_of_named(source: RegionSource) -> str:
 def _to_record(source: RegionSource, stamp: str, version: str) -> SourceRecord:
     owner, parts = f"{source.source}:{source.origin}", list(source.parts.values())
     return SourceRecord(
-        source.path, stamp, owner, version, sorted(source.keys), parts, source.problems
+        source.path,
+        stamp,
+        owner,
+        version,
+        sorted(source.keys),
+        sorted(source.series),
+        parts,
+        source.problems,
     )

@@ -10,6 +10,8 @@ from dicombar.errors import BlockError
 from dicombar.files import DicomFile
 from dicombar.index import Identity, Record, State
 from dicombar.pixels import Image, count_frames
+from dicombar.workflows import deep
+from dicombar.workflows.captioner import Captioner
 from dicombar.workflows.catalog import NO_SOURCES, Catalog
 from dicombar.workflows.kinds import computable
 from dicombar.workflows.measuring import measure
@@ -27,6 +29,7 @@ def examine(
     kinds: Sequence[Kind],
     known: Record | None = None,
     catalog: Catalog = NO_SOURCES,
+    captioner: Captioner | None = None,
     *,
     trust_header: bool = False,
 ) -> tuple[Record, Block | None]:
@@ -34,7 +37,7 @@ def examine(
 
     Pixels are decoded unless `known` already vouches for them, or the header is trusted.
     """
-    embedded, earlier = _readable_block(image.dicom), known.block if known else None
+    embedded, earlier = readable_block(image.dicom), known.block if known else None
     identity = identify(image.dicom)
     merged = earlier_regions(embedded, known, stamp)
     trusted = embedded if trust_header and embedded and _fits(embedded, image) else None
@@ -50,9 +53,13 @@ def examine(
     elif trusted and _serves(trusted, kinds, merged.regions):
         block, unchecked = _keeping(trusted, earlier), 2**trusted.frames - 1
     else:
+        deep.recall(embedded)
+        deep.recall(earlier)
         had = computable(scheme for each in (embedded, earlier) if each for scheme in each.schemes)
         block = measure(image.frames, [*dict.fromkeys([*kinds, *had])], None, merged.regions)
         block, unchecked = _keeping(_keeping(block, embedded), earlier), 0
+    if captioner and (block.keywords is None or block.keywords.model != captioner.id):
+        block = block._replace(keywords=captioner.describe(block, image.frames))
     state = State.TAGGED if block == embedded else State.INDEXED
     reason = (
         f"some regions were not placed: {'; '.join(merged.problems):.500}"
@@ -88,7 +95,7 @@ def identify(dicom: DicomFile | None) -> Identity:
     )
 
 
-def _readable_block(dicom: DicomFile | None) -> Block | None:
+def readable_block(dicom: DicomFile | None) -> Block | None:
     try:
         return read_block(dicom) if dicom else None
     except BlockError:
@@ -101,10 +108,12 @@ def _fits(block: Block, image: Image) -> bool:
 
 
 def _keeping(block: Block, other: Block | None) -> Block:
-    """`block`, and the other's further kinds if both are of the same pixels."""
+    """`block`, and the other's further kinds and keywords if both are of the same pixels."""
     if other is None or other.digests != block.digests:
         return block
-    block = block._replace(codes={**other.codes, **block.codes})
+    block = block._replace(
+        codes={**other.codes, **block.codes}, keywords=block.keywords or other.keywords
+    )
     if other.regions != block.regions:
         return block
     return block._replace(region_codes={**other.region_codes, **block.region_codes})

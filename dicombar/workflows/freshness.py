@@ -20,6 +20,14 @@ _Check = tuple[Record, Sequence[int]]
 """A file, and the frames to compare with their pixels; with none, it is read afresh."""
 
 
+def is_fresh(record: Record) -> bool:
+    """Whether the file is still as the index knows it."""
+    try:
+        return record.stamp == stamp_of(os.stat(record.path))
+    except OSError:
+        return False
+
+
 @dataclass
 class HitChecker:
     """Each file is looked at once in a search, and each frame's pixels once for good."""

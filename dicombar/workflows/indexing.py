@@ -9,7 +9,9 @@ from dicombar.block import Scheme
 from dicombar.files import stamp_of
 from dicombar.index import Index, Record, State, Summary
 from dicombar.pixels import open_image
+from dicombar.workflows import deep
 from dicombar.workflows.batch import Done, done_with_error, run_tasks
+from dicombar.workflows.captioner import Captioner
 from dicombar.workflows.catalog import NO_SOURCES, Catalog
 from dicombar.workflows.examine import examine
 from dicombar.workflows.outcomes import Outcome, Status
@@ -26,10 +28,22 @@ class Indexer:
     kinds: Sequence[Kind]
     lazily: bool = False
     catalog: Catalog = NO_SOURCES
+    captioner: Captioner | None = None
     _enough: dict[str, bool] = field(default_factory=dict, init=False, compare=False)
 
     def __call__(self, tasks: Iterable[Task]) -> list[Done]:
-        return [self._index(task) for task in tasks]
+        return [self._index(task) for task in self.look_ahead(tasks)]
+
+    def look_ahead(self, tasks: Iterable[Task]) -> Iterable[Task]:
+        """Let the networks, if any, work on the whole batch at once."""
+        # A lazy run needs the network for few of its files, if any.
+        if self.lazily or not (self.captioner or deep.is_among(self.kinds)):
+            return tasks
+        batch = list(tasks)
+        deep.look_ahead((task.path for task in batch), self.kinds)
+        if self.captioner:
+            self.captioner.look_ahead(task.path for task in batch)
+        return batch
 
     def settle(self, path: str, summary: Summary) -> Outcome | None:
         if summary.state == State.NO_IMAGE or (summary.state == State.PICTURE and self.lazily):
@@ -38,13 +52,15 @@ class Indexer:
             return Outcome(path, Status.UNCHANGED)
         return None
 
-    def _is_enough(self, schemes: str) -> bool:
-        """Whether a summary's schemes include our kinds. Nearly all files list the same."""
-        if schemes not in self._enough:
-            listed = schemes.split()
+    def _is_enough(self, contents: str) -> bool:
+        """Whether a summary lists all that we would add. Nearly all files list the same."""
+        if contents not in self._enough:
+            listed = contents.split()
             kinds = (kind for kind in self.kinds if "regions" in listed or not kind.regions_only)
-            self._enough[schemes] = bool(listed) and all(str(Scheme.of(k)) in listed for k in kinds)
-        return self._enough[schemes]
+            wanted = [str(Scheme.of(kind)) for kind in kinds]
+            wanted += [f"keywords:{self.captioner.id}"] if self.captioner else []
+            self._enough[contents] = bool(listed) and set(wanted).issubset(listed)
+        return self._enough[contents]
 
     def _index(self, task: Task) -> Done:
         path, known, stamp = task.path, task.known, ""
@@ -54,7 +70,14 @@ class Indexer:
                 if self.lazily and not image.dicom and not (known and known.block):
                     return pass_over_picture(task, stamp)
                 record, _ = examine(
-                    image, path, stamp, self.kinds, known, self.catalog, trust_header=self.lazily
+                    image,
+                    path,
+                    stamp,
+                    self.kinds,
+                    known,
+                    self.catalog,
+                    self.captioner,
+                    trust_header=self.lazily,
                 )
         except Exception as error:
             return done_with_error(task, stamp, error)

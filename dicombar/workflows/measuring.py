@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dicombar.barcodes import Kind, encode, encode_region
 from dicombar.block import Block, Scheme, StoredRegion
 from dicombar.pixels import Frames, Grey, digest_of
+from dicombar.workflows import deep
 from dicombar.workflows.kinds import computable
 from dicombar.workflows.workers import claim_memory
 
@@ -20,21 +21,36 @@ def measure(
 ) -> Block:
     """The block of these frames, or of all, and of the regions on them, which are sorted."""
     claim_memory(frames.shape[0] * frames.shape[1] * _BYTES_PER_PIXEL)
-    frame_kinds = [kind for kind in kinds if not kind.regions_only]
+    learned = [kind for kind in kinds if kind.name == deep.NAME]
+    region_kinds = [kind for kind in kinds if kind not in learned]
+    frame_kinds = [kind for kind in region_kinds if not kind.regions_only]
     on_frame = defaultdict(list)
     for region in regions:
         on_frame[region.frame].append(region)
-    digests, frame_codes, measured, region_codes = [], [], [], []
+    digests, frame_codes, measured, region_codes, crops = [], [], [], [], []
     for number in numbers or range(1, frames.count + 1):
         grey = frames.grey(number)
         digests.append(digest_of(grey))
         frame_codes.append(encode(grey, frame_kinds) if frame_kinds else [])
+        if learned:
+            deep.deep_codes.ask(digests[-1], grey)
         for region in on_frame[number]:
             left, top, _, _ = region.box
             measured.append(region._replace(blank=_is_flat(grey, region)))
-            region_codes.append(encode_region(grey, top, left, region.mask(), kinds))
-    codes = _by_scheme(frame_kinds, frame_codes)
-    return Block(b"".join(digests), codes, tuple(measured), _by_scheme(kinds, region_codes))
+            region_codes.append(encode_region(grey, top, left, region.mask(), region_kinds))
+            if learned:
+                crops.append(digest_of(crop := deep.crop_of(grey, region)))
+                deep.deep_codes.ask(crops[-1], crop)
+    if learned:
+        for rows, keys in ((frame_codes, digests), (region_codes, crops)):
+            for row, key in zip(rows, keys, strict=True):
+                row.append(deep.deep_codes.get(key))
+    return Block(
+        b"".join(digests),
+        _by_scheme(frame_kinds + learned, frame_codes),
+        tuple(measured),
+        _by_scheme(region_kinds + learned, region_codes),
+    )
 
 
 def stale_frames(block: Block, frames: Frames, numbers: Sequence[int]) -> list[int]:

@@ -39,10 +39,11 @@ def merge_regions(
 ) -> Merged:
     """Each source replaces its own regions and no others."""
     target = Target(path, image.dicom, image.frames.shape, image.frames.count)
-    overlays = [StoredRegion.of(region, target.shape) for region in overlay_regions(target)]
+    problems: list[str] = []
+    overlays = [StoredRegion.of(each, target.shape) for each in overlay_regions(target, problems)]
     relevant = catalog.relevant(path, identity)
     if not (overlays or relevant or earlier.placed):
-        return earlier
+        return earlier._replace(problems=problems)
     placed = catalog.place(relevant.values(), target)
     fresh = placed.regions + [
         each if catalog.names else each._replace(label="") for each in overlays
@@ -69,7 +70,9 @@ def merge_regions(
     if not catalog.names:
         fresh = [r._replace(label=asked_for.get((r.owner, r.number), r.label)) for r in fresh]
     versions = {owner: each for owner, each in earlier.placed.items() if not is_replaced(owner)}
-    return Merged(tuple(sorted(kept + fresh)), versions | placed.versions, placed.problems)
+    return Merged(
+        tuple(sorted(kept + fresh)), versions | placed.versions, problems + placed.problems
+    )
 
 
 def without_new_names(block: Block, embedded: Block | None) -> Block:

@@ -27,7 +27,7 @@ class Mirror:
     output: str
 
     def __call__(self, tasks: Iterable[Task]) -> list[Done]:
-        return rewrite_batch(tasks, self._stage)
+        return rewrite_batch(self.tagger.indexer.look_ahead(tasks), self._stage)
 
     def target_of(self, source: str) -> str:
         return os.path.join(self.output, os.path.relpath(source, self.base))
@@ -54,7 +54,13 @@ class Mirror:
             if image.dicom is None:
                 raise NoImageError("a picture")
             record, embedded = examine(
-                image, source, "", self.tagger.kinds, None, self.tagger.catalog
+                image,
+                source,
+                "",
+                self.tagger.kinds,
+                None,
+                self.tagger.catalog,
+                self.tagger.captioner,
             )
             record = record._replace(path=target)
             try:

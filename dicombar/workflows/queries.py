@@ -8,11 +8,13 @@ from typing import NamedTuple
 from dicombar.barcodes import Kind
 from dicombar.block import Scheme, StoredRegion, read_block
 from dicombar.errors import DicombarError, UsageError
-from dicombar.files import StrPath, resolve, stamp_of
-from dicombar.index import Identity, Index, Record
+from dicombar.files import StrPath, resolve
+from dicombar.index import Identity, Index
 from dicombar.pixels import Image, Source
 from dicombar.rois.given import Outline
-from dicombar.workflows.examine import identify
+from dicombar.workflows import deep
+from dicombar.workflows.examine import identify, readable_block
+from dicombar.workflows.freshness import is_fresh
 from dicombar.workflows.measuring import measure
 from dicombar.workflows.outcomes import Outcome, Status, outcome_of_crash, outcome_of_error
 from dicombar.workflows.show import draw_region, opened, path_of, select_frames
@@ -60,6 +62,8 @@ class QueryReader:
         path = path_of(source)
         path = path and resolve(path)
         with opened(source) as image:
+            if deep.is_among(self.kinds):
+                deep.recall(readable_block(image.dicom))
             if self.roi is None and self.outline is None:
                 codes = self._of_frames(image)
             else:
@@ -86,7 +90,7 @@ class QueryReader:
     def _region(self, image: Image, path: str | None) -> StoredRegion:
         if self.outline is not None:
             [frame] = select_frames(image.frames.count, self.frame or 1)
-            return draw_region(self.outline, image.frames.shape, frame)
+            return draw_region(self.outline, image.frames.shape, frame, image.dicom)
         regions = self.indexed.get(path)
         if not regions:
             block = read_block(image.dicom) if image.dicom else None
@@ -117,7 +121,7 @@ def read_queries(
     if reader.roi is not None:
         records = filter(None, map(index.get, paths))
         reader = replace(
-            reader, indexed={r.path: r.block.regions for r in records if r.block and _is_fresh(r)}
+            reader, indexed={r.path: r.block.regions for r in records if r.block and is_fresh(r)}
         )
     with Workers(reader, _crashed, jobs) as workers:
         results = list(workers.map(paths))
@@ -130,10 +134,6 @@ def read_queries(
     if not queries and not failed:
         raise DicombarError("holds no image to search with", root)
     return queries, failed
-
-
-def _is_fresh(record: Record) -> bool:
-    return os.path.exists(record.path) and record.stamp == stamp_of(os.stat(record.path))
 
 
 def _crashed(path: str, how: str) -> Query | _Failure:

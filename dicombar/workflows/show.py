@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicombar.barcodes import Kind
-from dicombar.block import Scheme, StoredRegion, read_block
+from dicombar.block import Block, Keywords, Scheme, StoredRegion, read_block
 from dicombar.errors import DicombarError, UsageError
-from dicombar.files import StrPath
+from dicombar.files import DicomFile, StrPath
 from dicombar.index import Index
-from dicombar.pixels import Grey, Image, Source, open_image
-from dicombar.rois import read_mask
+from dicombar.pixels import Grey, Image, Source, count_frames, open_image
+from dicombar.rois import Target, read_mask
 from dicombar.rois.given import Outline, region_from_outline
 from dicombar.workflows.kinds import check_kinds
 from dicombar.workflows.measuring import measure
@@ -89,10 +89,19 @@ def read_barcodes(
     return sorted(barcodes, key=lambda barcode: barcode.frame)
 
 
+def read_keywords(source: Source) -> Keywords | None:
+    block = _block_of(source)
+    return block.keywords if block else None
+
+
 def read_regions(source: Source) -> tuple[StoredRegion, ...]:
-    with opened(source) as image:
-        block = read_block(image.dicom) if image.dicom else None
+    block = _block_of(source)
     return block.regions if block else ()
+
+
+def _block_of(source: Source) -> Block | None:
+    with opened(source) as image:
+        return read_block(image.dicom) if image.dicom else None
 
 
 def compute_barcode(
@@ -101,7 +110,11 @@ def compute_barcode(
     check_kinds([kind], for_regions=outline is not None)
     with opened(source) as image:
         numbers = select_frames(image.frames.count, frame)
-        regions = [] if outline is None else [draw_region(outline, image.frames.shape, frame)]
+        regions = (
+            []
+            if outline is None
+            else [draw_region(outline, image.frames.shape, frame, image.dicom)]
+        )
         block = measure(image.frames, [kind], numbers, regions)
     scheme = Scheme.of(kind)
     if outline is None:
@@ -119,10 +132,13 @@ def compute_barcode(
     return Barcode(kind.name, kind.version, frame, 1, kind.bits, code, region.blank, info)
 
 
-def draw_region(outline: Outline | StrPath, shape: tuple[int, int], frame: int) -> StoredRegion:
-    """A box, a mask or a mask's file, as a region."""
+def draw_region(
+    outline: Outline | StrPath, shape: tuple[int, int], frame: int, dicom: DicomFile | None = None
+) -> StoredRegion:
+    """A box, a mask or a mask's file, as a region. A NIfTI mask is aligned with `dicom`."""
     if isinstance(outline, str | os.PathLike):
-        outline = read_mask(outline, shape, frame)
+        target = Target(None, dicom, shape, count_frames(dicom)) if dicom else None
+        outline = read_mask(outline, shape, frame, target=target)
     return StoredRegion.of(region_from_outline(outline, shape, frame), shape)
 
 

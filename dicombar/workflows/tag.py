@@ -19,6 +19,7 @@ from dicombar.files import (
 from dicombar.index import Index, Record, State, Summary
 from dicombar.pixels import open_image
 from dicombar.workflows.batch import Done, done_with_error, run_tasks
+from dicombar.workflows.captioner import Captioner
 from dicombar.workflows.catalog import NO_SOURCES, Catalog
 from dicombar.workflows.examine import examine
 from dicombar.workflows.indexing import Indexer, pass_over_picture
@@ -36,9 +37,10 @@ class Tagger:
     kinds: Sequence[Kind]
     dry_run: bool = False
     catalog: Catalog = NO_SOURCES
+    captioner: Captioner | None = None
 
     def __call__(self, tasks: Iterable[Task]) -> list[Done]:
-        results = rewrite_batch(tasks, self._stage)
+        results = rewrite_batch(self.indexer.look_ahead(tasks), self._stage)
         # A file that changed under us gets one more try: most likely another run tagged it.
         return [
             rewrite_batch([Task(done.outcome.path)], self._stage)[0]
@@ -50,19 +52,22 @@ class Tagger:
     def settle(self, path: str, summary: Summary) -> Outcome | None:
         if summary.state == State.PICTURE:
             return Outcome(path, Status.SKIPPED, summary.reason)
-        return None if summary.state == State.INDEXED else self._indexer.settle(path, summary)
+        return None if summary.state == State.INDEXED else self.indexer.settle(path, summary)
 
     def _block_to_embed(self, record: Record, embedded: Block | None) -> Block:
-        """The kinds asked for and those the file had; not those that only the index has."""
+        """What was asked for and what the file had; not what only the index has."""
         assert record.block is not None
         block = record.block.only(
             [*map(Scheme.of, self.kinds), *(embedded.schemes if embedded else ())]
         )
+        if not self.captioner:
+            same = embedded and embedded.digests == block.digests
+            block = block._replace(keywords=embedded.keywords if embedded and same else None)
         return block if self.catalog.names else without_new_names(block, embedded)
 
     @cached_property
-    def _indexer(self) -> Indexer:
-        return Indexer(self.kinds)
+    def indexer(self) -> Indexer:
+        return Indexer(self.kinds, catalog=self.catalog, captioner=self.captioner)
 
     def _stage(self, task: Task, batch: Replacements) -> tuple[Done, str | None]:
         path, stamp = task.path, ""
@@ -71,7 +76,9 @@ class Tagger:
             with open_image(path) as image:
                 if image.dicom is None:
                     return pass_over_picture(task, stamp), None
-                record, embedded = examine(image, path, stamp, self.kinds, task.known, self.catalog)
+                record, embedded = examine(
+                    image, path, stamp, self.kinds, task.known, self.catalog, self.captioner
+                )
                 block = self._block_to_embed(record, embedded)
                 if block == embedded:
                     return Done(

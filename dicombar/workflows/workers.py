@@ -19,7 +19,7 @@ from contextvars import ContextVar
 from multiprocessing.connection import Connection, wait
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
-from dicombar.errors import UsageError
+from dicombar.errors import DicombarError, UsageError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -53,6 +53,7 @@ class Workers(Generic[T, R]):
 
     `work` returns one result for each item that it takes. The items of a batch that kills its
     worker are run again one at a time; `crashed` makes the result for one that kills it again.
+    A DicombarError from `work` is no one item's fault, and is raised again in the caller.
     A program with threads of its own should not `fork`, and then `work` must be picklable.
     """
 
@@ -136,7 +137,7 @@ class Workers(Generic[T, R]):
     def _collect(self, worker: _Worker) -> list[R]:
         batch, alone = self._busy.pop(worker)
         try:
-            results: list[R] | None = worker.pipe.recv()
+            results: list[R] | DicombarError | None = worker.pipe.recv()
         except (EOFError, OSError):
             worker.pipe.close()
             worker.process.join()
@@ -145,6 +146,8 @@ class Workers(Generic[T, R]):
             results = None
         else:
             self._idle.append(worker)
+        if isinstance(results, DicombarError):
+            raise results
         if results is None:
             self._suspects.extend(batch)
             return []
@@ -176,10 +179,13 @@ def _serve(
         while True:
             batch, allowance = pipe.recv()
             _allowance.set(allowance)
+            results: list[R] | DicombarError | None
             try:
                 results = work(_for_one_turn(batch))
             except _NeedsRoom:
                 results = None
+            except DicombarError as error:
+                results = error
             pipe.send(results)
 
 

@@ -1,0 +1,83 @@
+"""Say what a search covered. None covers fewer images than the user thinks without saying so."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from dicombar.cli.output import count, say
+from dicombar.cli.report import say_failure
+
+if TYPE_CHECKING:
+    from dicombar.index import Index
+    from dicombar.workflows.hits import Hit, Results
+
+
+def say_coverage(results: Results, index: Index, index_option: str | None) -> None:
+    coverage, unit = results.coverage, "region" if results.of_regions else "image"
+    for failure in results.failures:
+        say_failure(failure)
+    say(f"Searched {count(coverage.searched, unit)} by {results.kind}.")
+
+    def mend(paths: Sequence[str] = ()) -> str:
+        paths = paths or results.roots or _tops(index.folders()) or ["FOLDER"]
+        words = [
+            *(f"--kind={kind}" for kind in results.kind.split("+") if kind != "keywords"),
+            *paths,
+        ]
+        return "dicombar index " + shlex.join(
+            words + ([f"--index={index.location}"] if index_option else [])
+        )
+
+    for number, noun, why, paths in (
+        (coverage.lacking_kind, unit, " without that kind", ()),
+        (coverage.unindexed_pictures, "picture", "", ()),
+        (coverage.failed_files, "file", " that could not be read", ()),
+        (len(results.unfollowed), "linked folder", "", results.unfollowed),
+    ):
+        if number:
+            say(f"Not searched: {count(number, noun)}{why}. To add: {mend(paths)}")
+    if results.lacking_keywords:
+        lacking = count(results.lacking_keywords, unit)
+        say(f"Not searched: {lacking} without keywords. To add: {mend()} --keywords MODEL")
+    if results.unreachable:
+        say(f"Not searched: {count(results.unreachable, unit)} that cannot be reached.")
+    if coverage.blank:
+        say(f"Not searched: {count(coverage.blank, f'blank {unit}')}, with nothing to match.")
+    if results.gone:
+        say(f"Dropped {count(results.gone, 'moved or deleted file')} from the index.")
+    if results.refreshed:
+        say(f"Computed again the stale barcodes of {count(results.refreshed, 'file')}.")
+    _say_hints(results)
+
+
+def _say_hints(results: Results) -> None:
+    hits: Sequence[Hit] = results.hits
+    if results.queries == 1 and hits and hits[0].query_frame:
+        say(f"The query was frame {hits[0].query_frame}; choose another with --frame.")
+    if hits and all(hit.same_series for hit in hits):
+        say("Every hit is from the query's own series; --other-series looks beyond it.")
+    if results.queries == 1 and hits and hits[0].predicted:
+        say(f"The query's class is {hits[0].predicted}.")
+    if results.coverage.searched and not hits:
+        say("No hits: each of them is the query itself, or was left out by a filter.")
+    elif results.of_regions and not results.coverage.searched and not results.coverage.lacking_kind:
+        say("No region fits this search. Tag images beside their SEG or RTSTRUCT, or with --rois.")
+    elif not any(vars(results.coverage).values()) and not (
+        results.failures or results.lacking_keywords or results.unreachable
+    ):
+        say("No image fits this search. To add some: dicombar tag FOLDER, or dicombar index FOLDER")
+
+
+def _tops(folders: set[str], most: int = 8) -> list[str]:
+    """A few folders that cover the given ones."""
+    from dicombar.files import ancestors
+
+    while True:
+        tops = sorted(each for each in folders if folders.isdisjoint(ancestors(each)))
+        deepest = max((top.count(os.sep) for top in tops), default=0)
+        if len(tops) <= most or deepest <= 1:
+            return tops
+        folders = {os.path.dirname(top) if top.count(os.sep) == deepest else top for top in tops}

@@ -1,0 +1,45 @@
+"""Collect frames for a neural network, which works best on several at once."""
+
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+from dicombar.pixels import Grey
+
+R = TypeVar("R")
+
+_MOST_FRAMES = 32
+_MOST_BYTES = 128 * 2**20
+_MOST_REMEMBERED = 200_000  # twice the frames that a file may have
+
+
+class Batched(Generic[R]):
+    """`ask` for each frame, then `get` each answer. Frames are known by their digests."""
+
+    def __init__(self, network: Callable[[Sequence[Grey]], Sequence[R]]) -> None:
+        self._network = network
+        self._waiting: dict[bytes, Grey] = {}
+        self._answers: dict[bytes, R] = {}
+
+    def ask(self, digest: bytes, grey: Grey) -> None:
+        if digest in self._answers:
+            self.remember(digest, self._answers.pop(digest))  # as the newest, it stays
+            return
+        self._waiting[digest] = grey
+        size = sum(each.nbytes for each in self._waiting.values())
+        if len(self._waiting) >= _MOST_FRAMES or size >= _MOST_BYTES:
+            self.flush()
+
+    def get(self, digest: bytes) -> R:
+        self.flush()
+        return self._answers[digest]
+
+    def flush(self) -> None:
+        waiting, self._waiting = self._waiting, {}
+        if waiting:
+            for digest, answer in zip(waiting, self._network([*waiting.values()]), strict=True):
+                self.remember(digest, answer)
+
+    def remember(self, digest: bytes, answer: R) -> None:
+        self._answers[digest] = answer
+        if len(self._answers) > 2 * _MOST_REMEMBERED:
+            self._answers = dict(list(self._answers.items())[-_MOST_REMEMBERED:])
