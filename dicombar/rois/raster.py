@@ -31,8 +31,7 @@ def fill(rings: Sequence[Points], shape: Shape) -> Patch | None:
     if min(box) <= 0:
         return None
     starts, ends = starts - (left, top), ends - (left, top)
-    inside = trim(_inside(starts, ends, box), top, left)
-    if inside and min(lengths.max() - 2, inside.mask.size) > 0:
+    if lengths.max() > 2 and (inside := trim(_inside(starts, ends, box), top, left)):
         return inside
     return trim(_passed(starts, ends, box), top, left)
 

@@ -85,7 +85,7 @@ class Segmentation(DicomSource):
                 frames_at[corner].append(frame)
         for layer in self._layers:
             frames: Iterable[int]
-            if layer.references:
+            if layer.references:  # first, since some writers swap the row and column of a tile
                 frames = named_frames(layer.references, target)
             elif frames_at:
                 frames = frames_at[self._tiles[layer.frame - 1]]

@@ -53,8 +53,11 @@ class Target:
     @cached_property
     def planes(self) -> dict[int, Grid]:
         """By frame, for those that have a place in the patient."""
-        planes = enumerate(image_planes(self.header, self.frames), 1)
-        return {frame: plane for frame, plane in planes if plane}
+        try:
+            planes = image_planes(self.header, self.frames)
+        except ValueError:  # such as the zeros that screen captures give for their directions
+            return {}
+        return {frame: plane for frame, plane in enumerate(planes, 1) if plane}
 
     @cached_property
     def tiles(self) -> dict[int, tuple[int, int]]:

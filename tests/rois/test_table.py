@@ -1,0 +1,145 @@
+import json
+
+import nibabel
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from dicombar.errors import UsageError
+from dicombar.rois import open_table
+from tests.rois import scenes
+from tests.rois.scenes import SHAPE, block, masks, place, rectangle
+
+BOX = block(2, 3, 7, 8)
+UID = "1.2.3.4"
+
+
+@pytest.fixture(scope="module")
+def image(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("table") / "images"
+    folder.mkdir()
+    Image.fromarray(BOX).save(folder.parent / "mask.png")
+    return scenes.save(scenes.image(frames=2, SOPInstanceUID=UID), folder / "a.dcm")
+
+
+def table(image, content):
+    is_text = isinstance(content, str)
+    path = image.parent.parent / ("rois.csv" if is_text else "rois.json")
+    path.write_text(content if is_text else json.dumps(content))
+    return open_table(path)
+
+
+def coco(**annotation):
+    return {
+        "images": [{"id": 7, "file_name": "a.dcm", "width": 32, "height": 24}],
+        "categories": [{"id": 3, "name": "cyst"}],
+        "annotations": [{"id": 1, "image_id": 7, "category_id": 3, **annotation}],
+    }
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "path,x,y,w,h,label\nimages/a.dcm,2,3,6,6,cyst",
+        "File name;X;Y;Width;Height;Label;Frame\r\nimages\\a.dcm;2,0;3,1;6;6;cyst;1,0\r\n",
+        f"SOPInstanceUID,xmin,ymin,xmax,ymax,width,height,class\n{UID},2,3,8,9,32,24,cyst",
+        f'SOP Instance UID,path,bbox,label\n{UID},moved.dcm,"[2, 3, 6, 6]",cyst',
+        'path,polygon,mask,label\nimages/a.dcm,"2,3 8,3 8,9 2,9",NA,cyst',
+        "file,mask,label\nimages,mask.png,cyst",
+        [{"Path": "images/a.dcm", "box": [2, 3, 6, 6], "label": "cyst"}],
+        [{"uid": UID, "box": {"x": 2, "y": 3, "width": 6, "height": 6}, "label": "cyst"}],
+        {"regions": [{"uid": UID, "polygon": rectangle(2, 3, 8, 9), "label": "cyst"}]},
+        [
+            {
+                "uid": UID,
+                "points": [{"x": x, "y": y} for x, y in rectangle(2, 3, 8, 9)],
+                "name": "cyst",
+            }
+        ],
+        coco(bbox=[2, 3, 6, 6], segmentation=[]),
+        coco(bbox=[0, 0, 9, 9], segmentation=[[2, 3, 6, 3, 6, 9, 2, 9], [4, 3, 8, 3, 8, 9, 4, 9]]),
+        coco(segmentation={"size": SHAPE, "counts": [51, *[6, 18] * 5, 6, 591]}),
+        coco(segmentation={"size": SHAPE, "counts": "c16b0000000000ma0"}),  # from pycocotools
+    ],
+)
+def test_one_region_said_in_many_ways(image, content):
+    source = table(image, content)
+    assert not source.problems and source.keys & {str(image), UID}
+    [region] = place(source, image).regions
+    assert (region.source, region.number, region.frame, region.label) == ("table", 1, 1, "cyst")
+    assert np.array_equal(region.full_mask(SHAPE), BOX)
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        (",1,1,1,1,,", "names no image"),
+        ("images/a.dcm,1,one,1,1,,", "'one' is not a number"),
+        ('images/a.dcm,1,"1,024",1,1,,', "decimal comma or thousands"),
+        ("images/a.dcm,1,1,,1,,", "no width"),
+        ("images/a.dcm,1,1,0,1,,", "no area"),
+        ("images/a.dcm,1,1,inf,1,,", "out of range"),
+        ("images/a.dcm,,,,,,", "no box, polygon or mask"),
+        ("images/a.dcm,1,1,1,1,0,", "frames count from 1"),
+        ("images/a.dcm,1,1,1,1,3,", "no frame 3"),
+        ("images/a.dcm,99,1,1,1,,", "no pixel inside"),
+        ("images/a.dcm,,,,,,absent.png", "there is no mask"),
+        ("images/a.dcm,,,,,,rois.csv", "no PNG"),
+    ],
+)
+def test_a_bad_row_is_reported_by_line_and_costs_only_itself(image, row, cause):
+    source = table(image, f"path,x,y,w,h,frame,mask\n{row}\nimages/a.dcm,2,3,6,6,2,")
+    placement = place(source, image)
+    [problem] = [*source.problems, *placement.problems]
+    assert problem.startswith("line 2") and cause in problem
+    assert [(each.number, each.frame) for each in placement.regions] == [(2, 2)]
+
+
+def test_a_row_for_an_absent_image_stays_unplaced(image):
+    source = table(image, "path,mask\nb.dcm,mask.png")
+    assert source.parts == {1: "line 2 (b.dcm)"} and not place(source, image).parts
+    assert source.files == [str(image.parent.parent / name) for name in ("rois.csv", "mask.png")]
+
+
+def test_paths_are_also_looked_for_in_the_given_folders(image, tmp_path):
+    (tmp_path / "rois.csv").write_text("path,box\na.dcm,2 3 6 6")
+    assert open_table(tmp_path / "rois.csv", [image.parent]).keys == {str(image)}
+
+
+def test_coco_drawn_on_another_size_is_refused(image):
+    document = coco(bbox=[2, 3, 6, 6])
+    document["images"][0]["width"] = 64
+    assert "drawn on 64×24 pixels" in place(table(image, document), image).problems[0]
+
+
+def test_one_volume_covers_a_folder_of_slices(tmp_path):
+    paths = [scenes.save(each, tmp_path / f"{n}.dcm") for n, each in enumerate(scenes.series())]
+    affine = np.array([[-1, 0, 0, 5], [0, -2, 0, -7], [0, 0, 3, 14], [0, 0, 0, 1]])
+    nibabel.Nifti1Image(np.uint8([BOX, BOX]).T, affine).to_filename(tmp_path / "mask.nii.gz")
+    (tmp_path / "rois.csv").write_text("path,mask\n.,mask.nii.gz")
+    source = open_table(tmp_path / "rois.csv")
+    assert [len(masks(source, path)) for path in paths] == [0, 1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [("path,label\na,b", "no column"), ([], "no rows"), (5, "no list")]
+)
+def test_what_is_no_table_of_regions_is_refused(image, content, cause):
+    with pytest.raises(UsageError, match=cause):
+        table(image, content)
+
+
+KEYS = st.sampled_from(["box", "bbox", "polygon", "segmentation", "size", "counts", "frame", "x"])
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers(-3, 40) | st.floats() | st.text(max_size=4),
+    lambda inner: st.lists(inner, max_size=6) | st.dictionaries(KEYS, inner),
+)
+
+
+@given(st.dictionaries(KEYS | st.sampled_from(["mask", "path"]), JSON, max_size=3), st.booleans())
+def test_any_json_gives_a_region_or_a_problem(image, cells, as_coco):
+    source = table(image, coco(**cells) if as_coco else [{"uid": UID, **cells}])
+    placement = place(source, image)
+    assert len([*placement.regions, *placement.problems, *source.problems]) == 1
