@@ -1,7 +1,7 @@
 """The functions of the `dicombar` namespace. They mirror the commands, and print nothing."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from numpy.typing import NDArray
 
@@ -12,26 +12,29 @@ from dicombar.files import StrPath, resolve_roots
 from dicombar.index import Coverage, open_index
 from dicombar.pixels import Source
 from dicombar.workflows import runs, show
-from dicombar.workflows.catalog import Rois
+from dicombar.workflows.evaluation import Evaluation, Score, evaluate
 from dicombar.workflows.find import Search, find_similar
 from dicombar.workflows.hits import Hit, Results
-from dicombar.workflows.kinds import FIND_KIND, KindNames, kind_named, resolve_kinds
+from dicombar.workflows.kinds import FIND_KIND, kind_named, resolve_kinds
 from dicombar.workflows.outcomes import Outcome, Status
 from dicombar.workflows.provenance import RegionInfo
-from dicombar.workflows.runs import Paths
+from dicombar.workflows.runs import Paths, Settings
 from dicombar.workflows.show import Barcode
 
 __all__ = [
     "Barcode",
     "Coverage",
+    "Evaluation",
     "Hit",
     "Keywords",
     "Outcome",
     "RegionInfo",
     "Results",
+    "Score",
     "Status",
     "add_to_index",
     "barcode",
+    "evaluate",
     "find",
     "forget",
     "read_barcodes",
@@ -46,34 +49,16 @@ __all__ = [
 def tag(
     paths: Paths,
     *,
-    kinds: KindNames = None,
-    rois: Rois = None,
-    roi_names: bool = False,
-    keywords: StrPath | None = None,
-    concepts: StrPath | None = None,
     output: StrPath | None = None,
     dry_run: bool = False,
-    index: StrPath | None = None,
-    jobs: int | None = None,
+    **settings: Unpack[Settings],
 ) -> list[Outcome]:
     """Write barcodes into files, or into copies below `output`, and index them.
 
-    `rois` is a table's path, or maps each image's path to its boxes (x, y, width, height) and
-    masks. A file that fails raises nothing: its outcome says why.
+    The settings are `kinds`, `rois`, `roi_names`, `keywords`, `concepts`, `index`, `jobs` and
+    `scheduler`. A file that fails raises nothing: its outcome says why.
     """
-    run = runs.tag(
-        paths,
-        kinds=kinds,
-        rois=rois,
-        roi_names=roi_names,
-        keywords=keywords,
-        concepts=concepts,
-        output=output,
-        dry_run=dry_run,
-        index=index,
-        jobs=jobs,
-    )
-    return _by_path(run)
+    return _by_path(runs.tag(paths, output=output, dry_run=dry_run, **settings))
 
 
 def untag(paths: Paths, *, index: StrPath | None = None, jobs: int | None = None) -> list[Outcome]:
@@ -81,35 +66,14 @@ def untag(paths: Paths, *, index: StrPath | None = None, jobs: int | None = None
     return _by_path(runs.untag(paths, index=index, jobs=jobs))
 
 
-def verify(paths: Paths, *, jobs: int | None = None) -> list[Outcome]:
+def verify(paths: Paths, *, jobs: int | None = None, scheduler: str | None = None) -> list[Outcome]:
     """Check each file's embedded barcodes against its pixels."""
-    return _by_path(runs.verify(paths, jobs=jobs))
+    return _by_path(runs.verify(paths, jobs=jobs, scheduler=scheduler))
 
 
-def add_to_index(
-    paths: Paths,
-    *,
-    kinds: KindNames = None,
-    rois: Rois = None,
-    roi_names: bool = False,
-    keywords: StrPath | None = None,
-    concepts: StrPath | None = None,
-    index: StrPath | None = None,
-    jobs: int | None = None,
-) -> list[Outcome]:
-    """Make DICOM files and pictures searchable without touching them, as `dicombar index` does."""
-    return _by_path(
-        runs.add_to_index(
-            paths,
-            kinds=kinds,
-            rois=rois,
-            roi_names=roi_names,
-            keywords=keywords,
-            concepts=concepts,
-            index=index,
-            jobs=jobs,
-        )
-    )
+def add_to_index(paths: Paths, **settings: Unpack[Settings]) -> list[Outcome]:
+    """Like `tag`, but touches no file, and takes pictures too. This is `dicombar index`."""
+    return _by_path(runs.add_to_index(paths, **settings))
 
 
 def forget(paths: Paths, *, index: StrPath | None = None) -> list[Outcome]:
@@ -134,6 +98,7 @@ def find(
     keyword: str | Iterable[str] | None = None,
     concept: str | Iterable[str] | None = None,
     classifier: StrPath | None = None,
+    approximate: bool = False,
     index: StrPath | None = None,
     jobs: int | None = None,
 ) -> Results:
@@ -154,6 +119,7 @@ def find(
         keywords=_as_list(keyword),
         concepts=_as_list(concept),
         classifier=classifier,
+        approximate=approximate,
         outline=_one_of(box, mask),
     )
     with open_index(index) as opened:

@@ -23,7 +23,7 @@ from dicombar.cli.output import (
 from dicombar.cli.progress import with_progress
 
 if TYPE_CHECKING:
-    from dicombar.workflows.hits import Results
+    from dicombar.workflows.hits import Hit, Results
 
 
 def _parse_box(_: click.Context, __: click.Parameter, text: str | None) -> list[float] | None:
@@ -106,6 +106,11 @@ def _parse_box(_: click.Context, __: click.Parameter, text: str | None) -> list[
 )
 @click.option("--html", metavar="FILE", help="Also write a report with pictures.")
 @click.option("--patient-info", is_flag=True, help="Put patient names and IDs in the report.")
+@click.option(
+    "--approximate",
+    is_flag=True,
+    help="In PostgreSQL, search far faster, and perhaps miss a few hits.",
+)
 @options.jobs
 @options.index
 @options.json_or_csv
@@ -170,6 +175,10 @@ def command(
         click.get_current_context().exit(1)
 
 
+def _where(hit: Hit) -> str:
+    return f"{hit.host}:{hit.path}" if hit.host else short(hit.path)
+
+
 def _print_hits(results: Results) -> None:
     for n, (query, group) in enumerate(itertools.groupby(results, lambda hit: hit.query)):
         hits = list(group)
@@ -177,7 +186,7 @@ def _print_hits(results: Results) -> None:
             print("\n" * bool(n) + printable(short(query or "")))
         header = ["rank", "similarity", "distance", "frame", "path"]
         rows = [
-            [hit.rank, f"{hit.similarity:.3f}", hit.distance, hit.frame, short(hit.path)]
+            [hit.rank, f"{hit.similarity:.3f}", hit.distance, hit.frame, _where(hit)]
             for hit in hits
         ]
         if results.of_regions:
@@ -186,5 +195,5 @@ def _print_hits(results: Results) -> None:
                 row[4:] = hit.roi, row[4], hit.region and describe_region(hit.region)
         if not results.queries:
             header = ["rank", "path", "keywords"]
-            rows = [[hit.rank, short(hit.path), " ".join(hit.keywords)] for hit in hits]
+            rows = [[hit.rank, _where(hit), " ".join(hit.keywords)] for hit in hits]
         print_table(header, rows, left=range(header.index("path"), len(header)))

@@ -17,6 +17,7 @@ from dicombar.cli.report import report
 @options.concepts
 @click.option("--forget", is_flag=True, help="Drop these paths from the index instead.")
 @options.jobs
+@options.scheduler
 @options.index
 @options.json_or_csv
 def command(

@@ -38,7 +38,7 @@ concepts = click.option(
 index = click.option(
     "--index",
     metavar="DIR",
-    help="Where the index is kept.  [default: $DICOMBAR_INDEX, or your data folder]",
+    help="A folder or a postgresql:// URL.  [default: $DICOMBAR_INDEX, or your data folder]",
 )
 unused_index = click.option("--index", hidden=True, expose_value=False)
 """Accepted where no index is read, so that a script can pass the same options to each command."""
@@ -48,6 +48,11 @@ jobs = click.option(
     metavar="N",
     type=click.IntRange(min=1),
     help="Worker processes.  [default: suits the number of cores]",
+)
+scheduler = click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Run on this Dask cluster, whose workers see the same paths.",
 )
 json = click.option("--json", "form", flag_value="json", help="Print JSON Lines.")
 

@@ -16,6 +16,7 @@ from dicombar.cli.report import report
 @click.option("--output", "-o", metavar="DIR", help="Tag copies in DIR; leave the originals alone.")
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
 @options.jobs
+@options.scheduler
 @options.index
 @options.json_or_csv
 def command(paths: tuple[str, ...], form: str | None, **settings: Any) -> None:

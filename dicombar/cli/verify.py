@@ -7,9 +7,12 @@ from dicombar.cli.report import report
 @click.command("verify")
 @options.paths
 @options.jobs
+@options.scheduler
 @options.unused_index
 @options.json_or_csv
-def command(paths: tuple[str, ...], jobs: int | None, form: str | None) -> None:
+def command(
+    paths: tuple[str, ...], jobs: int | None, scheduler: str | None, form: str | None
+) -> None:
     """Check that the embedded barcodes are those of the pixels.
 
     Exits 1 if any are stale. Nothing is changed.
@@ -20,4 +23,4 @@ def command(paths: tuple[str, ...], jobs: int | None, form: str | None) -> None:
     """
     from dicombar.workflows import runs
 
-    report(runs.verify(paths, jobs=jobs), paths, form)
+    report(runs.verify(paths, jobs=jobs, scheduler=scheduler), paths, form)

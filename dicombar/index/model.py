@@ -52,6 +52,8 @@ class Record(NamedTuple):
     """Bit n is set while frame n + 1 is known from the header alone, not from its pixels."""
     placed: Mapping[str, tuple[str, Sequence[int]]] = {}
     """For each source of regions applied: its version then, and which of its parts landed here."""
+    host: str = ""
+    """The machine that holds the file, in a shared index, if it is not this one."""
 
     @property
     def series(self) -> str:
@@ -103,6 +105,8 @@ class Scope:
     """Only the series with this key."""
     terms: Collection[str] = ()
     """Only the files that have all of these."""
+    approximate: bool = False
+    """Whether a back end may miss some of the nearest, if that is quicker."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from dicombar.index import Index, Record, State
+from dicombar.workflows.cluster import Cluster
 from dicombar.workflows.outcomes import Outcome, Status, outcome_of_crash, outcome_of_error
 from dicombar.workflows.survey import Task
 from dicombar.workflows.workers import Workers
@@ -23,12 +24,15 @@ class Done(NamedTuple):
 Work = Callable[[Iterable[Task]], list[Done]]
 """The function that a worker runs on a batch."""
 
+Jobs = int | str | None
+"""How many local workers, or the address of a Dask scheduler."""
+
 
 def run_tasks(
     tasks: Iterable[Task | Outcome],
     work: Work,
     index: Index | None,
-    jobs: int | None,
+    jobs: Jobs,
     *,
     note_crashes: bool = True,
     observe: Callable[[Record], None] = lambda _: None,
@@ -59,7 +63,11 @@ def run_tasks(
         return done if note_crashes else Done(done.outcome)
 
     try:
-        with Workers(work, on_crash, jobs) as workers:
+        with (
+            Cluster(work, on_crash, jobs)
+            if isinstance(jobs, str)
+            else Workers(work, on_crash, jobs)
+        ) as workers:
             for task in tasks:
                 if isinstance(task, Outcome):
                     yield task

@@ -1,5 +1,6 @@
 """Collect frames for a neural network, which works best on several at once."""
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
@@ -12,8 +13,11 @@ _MOST_BYTES = 128 * 2**20
 _MOST_REMEMBERED = 200_000  # twice the frames that a file may have
 
 
-class Batched(Generic[R]):
-    """`ask` for each frame, then `get` each answer. Frames are known by their digests."""
+class Batched(threading.local, Generic[R]):
+    """`ask` for each frame, then `get` each answer. Frames are known by their digests.
+
+    Each thread has its own.
+    """
 
     def __init__(self, network: Callable[[Sequence[Grey]], Sequence[R]]) -> None:
         self._network = network

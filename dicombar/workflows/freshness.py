@@ -21,9 +21,9 @@ _Check = tuple[Record, Sequence[int]]
 
 
 def is_fresh(record: Record) -> bool:
-    """Whether the file is still as the index knows it."""
+    """Whether the file is still as the index knows it, as far as this machine can tell."""
     try:
-        return record.stamp == stamp_of(os.stat(record.path))
+        return bool(record.host) or record.stamp == stamp_of(os.stat(record.path))
     except OSError:
         return False
 
@@ -49,6 +49,8 @@ class HitChecker:
         records: dict[str, Record] = {}
         frames: dict[str, set[int]] = defaultdict(set)
         for _, record, frame, _ in matches:
+            if record.host:
+                continue  # only that machine can look at the file
             records[record.path] = record
             if record.unchecked >> (frame - 1) & 1 and (record.path, frame) not in self._compared:
                 frames[record.path].add(frame)

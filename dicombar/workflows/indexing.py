@@ -10,7 +10,7 @@ from dicombar.files import stamp_of
 from dicombar.index import Index, Record, State, Summary
 from dicombar.pixels import open_image
 from dicombar.workflows import deep
-from dicombar.workflows.batch import Done, done_with_error, run_tasks
+from dicombar.workflows.batch import Done, Jobs, done_with_error, run_tasks
 from dicombar.workflows.captioner import Captioner
 from dicombar.workflows.catalog import NO_SOURCES, Catalog
 from dicombar.workflows.examine import examine
@@ -92,7 +92,7 @@ def pass_over_picture(task: Task, stamp: str) -> Done:
 
 
 def index_files(
-    roots: Sequence[str], indexer: Indexer, index: Index, jobs: int | None = None
+    roots: Sequence[str], indexer: Indexer, index: Index, jobs: Jobs = None
 ) -> Iterator[Outcome]:
     audit = RegionAudit(indexer.catalog)
     tasks = survey(roots, index, audit.guard(indexer.settle, index))

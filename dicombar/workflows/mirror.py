@@ -8,7 +8,7 @@ from dicombar.errors import NewerBlockError, NoImageError, ProtectedFileError, U
 from dicombar.files import Replacements, is_under, stamp_of, sweep_folder, walk_folders
 from dicombar.index import Index, Record, State
 from dicombar.pixels import open_image
-from dicombar.workflows.batch import Done, run_tasks
+from dicombar.workflows.batch import Done, Jobs, run_tasks
 from dicombar.workflows.catalog import describe_sources
 from dicombar.workflows.examine import examine
 from dicombar.workflows.outcomes import Outcome, Status, outcome_of_error
@@ -80,7 +80,7 @@ class Mirror:
 
 
 def mirror_files(
-    roots: Sequence[str], output: str, tagger: Tagger, index: Index | None, jobs: int | None = None
+    roots: Sequence[str], output: str, tagger: Tagger, index: Index | None, jobs: Jobs = None
 ) -> Iterator[Outcome]:
     """One folder's contents go straight into `output`; several keep their names."""
     base = os.path.commonpath([r if os.path.isdir(r) else os.path.dirname(r) for r in roots])

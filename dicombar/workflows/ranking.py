@@ -163,6 +163,7 @@ class _Ranking:
                 same_series=bool(series) and series == query.identity.series,
                 region=region and self._provenance.describe(region, record.path),
                 keywords=keywords.words if keywords else (),
+                host=record.host or None,
             )
 
 

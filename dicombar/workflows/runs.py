@@ -1,10 +1,13 @@
 """The runs over files, from a user's arguments. The command and the Python API both start here."""
 
 import contextlib
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
+from typing import TypedDict, Unpack
 
-from dicombar.files import StrPath, resolve, resolve_roots
-from dicombar.index import open_index
+from dicombar.errors import UsageError
+from dicombar.files import StrPath, resolve, resolve_roots, sweep_folder, walk_folders
+from dicombar.index import Index, open_index
+from dicombar.workflows.batch import Jobs
 from dicombar.workflows.captioner import open_captioner
 from dicombar.workflows.catalog import Rois, gather
 from dicombar.workflows.indexing import Indexer, forget_files, index_files
@@ -19,31 +22,51 @@ Paths = StrPath | Iterable[StrPath]
 Run = Generator[Outcome, None, None]
 
 
+class Settings(TypedDict, total=False):
+    """The keyword arguments that tagging and indexing share."""
+
+    kinds: KindNames
+    """The barcodes to add; by default rbc8 and edge."""
+    rois: Rois
+    """A table's path, or each image's boxes (x, y, width, height) and masks by its path."""
+    roi_names: bool
+    """Whether to store the names that DICOM objects give their regions."""
+    keywords: StrPath | None
+    """The folder of a model that generates keywords."""
+    concepts: StrPath | None
+    """A table of concepts to match the keywords to."""
+    index: StrPath | None
+    jobs: int | None
+    scheduler: str | None
+    """The address of a Dask scheduler, whose workers do the work."""
+
+
 def tag(
     paths: Paths,
     *,
-    kinds: KindNames = None,
-    rois: Rois = None,
-    roi_names: bool = False,
-    keywords: StrPath | None = None,
-    concepts: StrPath | None = None,
     output: StrPath | None = None,
     dry_run: bool = False,
-    index: StrPath | None = None,
-    jobs: int | None = None,
+    **settings: Unpack[Settings],
 ) -> Run:
-    roots, wanted = resolve_roots(paths), kinds_to_store(kinds)
-    captioner, jobs = (
-        open_captioner(keywords, concepts),
-        jobs_for(wanted, jobs, keywords=bool(keywords)),
-    )
-    with contextlib.nullcontext() if dry_run else open_index(index) as opened:
-        catalog = gather(roots, None if output else opened, rois, names=roi_names)
-        tagger = Tagger(wanted, dry_run, catalog, captioner)
+    roots = resolve_roots(paths)
+    with contextlib.nullcontext() if dry_run else open_index(settings.get("index")) as index:
+        indexer, jobs = _prepare(roots, None if output else index, settings)
+        tagger = Tagger(indexer.kinds, dry_run, indexer.catalog, indexer.captioner)
         if output is None:
-            yield from tag_files(roots, tagger, opened, jobs)
+            yield from tag_files(roots, tagger, index, jobs)
         elif roots:
-            yield from mirror_files(roots, resolve(output), tagger, opened, jobs)
+            yield from mirror_files(roots, resolve(output), tagger, index, jobs)
+    if settings.get("scheduler") and not dry_run:  # which does not say if a worker was killed
+        for root in [resolve(output)] if output else roots:
+            for folder in walk_folders(root):
+                sweep_folder(folder)
+
+
+def add_to_index(paths: Paths, **settings: Unpack[Settings]) -> Run:
+    roots = resolve_roots(paths)
+    with open_index(settings.get("index")) as index:
+        indexer, jobs = _prepare(roots, index, settings)
+        yield from index_files(roots, indexer, index, jobs)
 
 
 def untag(paths: Paths, *, index: StrPath | None = None, jobs: int | None = None) -> Run:
@@ -51,31 +74,8 @@ def untag(paths: Paths, *, index: StrPath | None = None, jobs: int | None = None
         yield from untag_files(resolve_roots(paths), opened, jobs)
 
 
-def verify(paths: Paths, *, jobs: int | None = None) -> Run:
-    yield from verify_files(resolve_roots(paths), jobs)
-
-
-def add_to_index(
-    paths: Paths,
-    *,
-    kinds: KindNames = None,
-    rois: Rois = None,
-    roi_names: bool = False,
-    keywords: StrPath | None = None,
-    concepts: StrPath | None = None,
-    index: StrPath | None = None,
-    jobs: int | None = None,
-) -> Run:
-    roots, wanted = resolve_roots(paths), kinds_to_store(kinds)
-    captioner, jobs = (
-        open_captioner(keywords, concepts),
-        jobs_for(wanted, jobs, keywords=bool(keywords)),
-    )
-    with open_index(index) as opened:
-        indexer = Indexer(
-            wanted, catalog=gather(roots, opened, rois, names=roi_names), captioner=captioner
-        )
-        yield from index_files(roots, indexer, opened, jobs)
+def verify(paths: Paths, *, jobs: int | None = None, scheduler: str | None = None) -> Run:
+    yield from verify_files(resolve_roots(paths), _one_of(jobs, scheduler))
 
 
 def forget(paths: Paths, *, index: StrPath | None = None) -> Run:
@@ -84,3 +84,20 @@ def forget(paths: Paths, *, index: StrPath | None = None) -> Run:
     with open_index(index) as opened:
         purge_thumbnails(opened, roots := resolve_roots(paths))
         yield from forget_files(roots, opened)
+
+
+def _prepare(roots: Sequence[str], index: Index | None, settings: Settings) -> tuple[Indexer, Jobs]:
+    if unknown := settings.keys() - Settings.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    kinds = kinds_to_store(settings.get("kinds"))
+    jobs = _one_of(settings.get("jobs"), settings.get("scheduler"))
+    captioner = open_captioner(settings.get("keywords"), settings.get("concepts"))
+    catalog = gather(roots, index, settings.get("rois"), names=settings.get("roi_names", False))
+    indexer = Indexer(kinds, catalog=catalog, captioner=captioner)
+    return indexer, jobs if jobs is not None else jobs_for(kinds, None, keywords=bool(captioner))
+
+
+def _one_of(jobs: int | None, scheduler: str | None) -> Jobs:
+    if jobs is not None and scheduler:
+        raise UsageError("a cluster has its own workers", mend="give jobs or a scheduler, not both")
+    return scheduler or jobs

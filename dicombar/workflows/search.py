@@ -1,8 +1,11 @@
 """What a search asks for."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
+
+import numpy as np
 
 from dicombar.barcodes import Kind
 from dicombar.block import Scheme, concept_term, keyword_term
@@ -31,6 +34,7 @@ class Search:
     concepts: Sequence[str] = ()
     classifier: StrPath | None = None
     """A model's folder: only images that it puts in the query's class are hits."""
+    approximate: bool = False
 
     def __post_init__(self) -> None:
         if self.k < 1:
@@ -41,6 +45,11 @@ class Search:
             raise UsageError("give one region: by its number, as a box or as a mask")
         if self.classifier and (self.by == "series" or self.for_regions):
             raise UsageError("a classifier knows whole images, not series or regions")
+        if any(kind.regions_only for kind in self.kinds) and _is_box(self.outline):
+            raise UsageError(
+                "that kind compares outlines, which a box has not",
+                mend="give a mask or a stored region, or use edge",
+            )
         check_kinds(self.kinds, for_regions=self.for_regions)
 
     @property
@@ -56,5 +65,10 @@ class Search:
             roots,
             modalities=[each.upper() for each in self.modalities],
             regions=self.for_regions,
+            approximate=self.approximate,
             terms=[*map(keyword_term, self.keywords), *map(concept_term, self.concepts)],
         )
+
+
+def _is_box(outline: Outline | StrPath | None) -> bool:
+    return not isinstance(outline, str | os.PathLike | None) and np.ndim(outline) == 1

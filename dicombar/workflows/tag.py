@@ -18,7 +18,7 @@ from dicombar.files import (
 )
 from dicombar.index import Index, Record, State, Summary
 from dicombar.pixels import open_image
-from dicombar.workflows.batch import Done, done_with_error, run_tasks
+from dicombar.workflows.batch import Done, Jobs, done_with_error, run_tasks
 from dicombar.workflows.captioner import Captioner
 from dicombar.workflows.catalog import NO_SOURCES, Catalog
 from dicombar.workflows.examine import examine
@@ -109,7 +109,7 @@ class Tagger:
 
 
 def tag_files(
-    roots: Sequence[str], tagger: Tagger, index: Index | None, jobs: int | None = None
+    roots: Sequence[str], tagger: Tagger, index: Index | None, jobs: Jobs = None
 ) -> Iterator[Outcome]:
     """A dry run is given no index."""
     audit = RegionAudit(tagger.catalog)

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from dicombar.block import read_block
 from dicombar.pixels import open_image
-from dicombar.workflows.batch import Done, run_tasks
+from dicombar.workflows.batch import Done, Jobs, run_tasks
 from dicombar.workflows.measuring import stale_frames
 from dicombar.workflows.outcomes import Outcome, Status, outcome_of_error
 from dicombar.workflows.survey import Task, list_files
 
 
-def verify_files(roots: Sequence[str], jobs: int | None = None) -> Iterator[Outcome]:
+def verify_files(roots: Sequence[str], jobs: Jobs = None) -> Iterator[Outcome]:
     """Neither the files nor the index are changed, and the index is not believed."""
     return run_tasks(list_files(roots), _verify_batch, None, jobs)
 

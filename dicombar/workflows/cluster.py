@@ -1,0 +1,111 @@
+"""The workers of a dask.distributed cluster, behind the same calls as local ones."""
+
+import functools
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Generic, Self, TypeVar
+
+from dicombar.errors import DicombarError, UsageError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_BATCH = 32
+_BATCHES_PER_THREAD = 3  # one at work, and enough waiting to hide the round trip
+_PATIENCE = 10  # seconds, for the scheduler and again for its first worker
+
+
+class Cluster(Generic[T, R]):
+    """The scheduler redoes the batch of a worker that dies.
+
+    It gives up on a batch that kills several. Those items are run again one at a time, and
+    `crashed` makes the result for one that still kills its worker.
+    """
+
+    def __init__(
+        self, work: Callable[[Iterable[T]], list[R]], crashed: Callable[[T, str], R], address: str
+    ) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise UsageError("a scheduler needs Dask", mend='pip install ".[dask]"') from None
+        self._dask: Any = distributed
+        self._address, self._crashed = address, crashed
+        try:
+            self._client = self._dask.Client(address, timeout=_PATIENCE, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise DicombarError(f"cannot reach the scheduler: {error}", address) from error
+        try:
+            self._client.wait_for_workers(1, timeout=_PATIENCE)
+        except TimeoutError:
+            self._client.close()
+            raise DicombarError("the cluster has no workers", address, "start some") from None
+        self._room = _BATCHES_PER_THREAD * sum(self._client.nthreads().values())
+        # Sent once, as a task's result, which the scheduler can make again if it is lost.
+        self._work = self._client.submit(functools.partial(bytes, pickle.dumps(work)), pure=False)
+        self._finished = self._dask.as_completed(loop=self._client.loop)
+        self._running: dict[Any, list[T]] = {}
+        self._queue: list[T] = []
+        self._suspects: list[T] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._client.close()
+
+    def submit(self, item: T) -> list[R]:
+        """Queue an item. Waits for results only while the backlog is full."""
+        self._queue.append(item)
+        if len(self._queue) < _BATCH:
+            return []
+        self._send_queue(_BATCH)
+        return self._collect() if len(self._running) >= self._room else []
+
+    def drain(self) -> Iterator[R]:
+        self._send_queue(-(-len(self._queue) // self._room) or 1)
+        while self._running:
+            yield from self._collect()
+        while self._suspects:
+            item = self._suspects.pop()
+            results = self._result_of(self._send([item]))
+            yield self._crashed(item, "it killed Dask workers") if results is None else results[0]
+
+    def _send_queue(self, size: int) -> None:
+        for start in range(0, len(self._queue), size):
+            batch = self._queue[start : start + size]
+            self._running[future := self._send(batch)] = batch
+            self._finished.add(future)
+        self._queue = []
+
+    def _send(self, batch: list[T]) -> Any:
+        # Pickled here, because Dask would search each tuple and string for keys of its own.
+        return self._client.submit(_run, self._work, pickle.dumps(batch), pure=False)
+
+    def _collect(self) -> list[R]:
+        future = next(self._finished)
+        batch, results = self._running.pop(future), self._result_of(future)
+        if results is None:
+            self._suspects += batch
+        return results or []
+
+    def _result_of(self, future: Any) -> list[R] | None:
+        try:
+            results: list[R] = pickle.loads(future.result())
+        except self._dask.KilledWorker:
+            return None
+        except DicombarError:
+            raise
+        except (Exception, self._dask.CancelledError) as error:
+            mend = "see that it is up, and that each worker has this release of dicombar"
+            raise DicombarError(
+                f"the cluster failed: {error!r:.200}", self._address, mend
+            ) from error
+        return results
+
+
+def _run(work: bytes, batch: bytes) -> bytes:
+    return pickle.dumps(_load(work)(pickle.loads(batch)))
+
+
+_load = functools.lru_cache(maxsize=1)(pickle.loads)
