@@ -39,6 +39,12 @@ if TYPE_CHECKING:
     type=click.Path(dir_okay=False),
     help="Draw first-hit accuracy against bits.",
 )
+@click.option(
+    "--classifier",
+    metavar="MODEL",
+    type=options.existing,
+    help="Also score each kind within the query's predicted class.",
+)
 @options.jobs
 @options.unused_index
 @options.json_or_csv
@@ -48,6 +54,7 @@ def command(
     label: str,
     leave_one_out: bool,
     plot: str | None,
+    classifier: str | None,
     jobs: int | None,
     form: str | None,
 ) -> None:
@@ -66,7 +73,9 @@ def command(
 
     if plot and not plot.lower().endswith(".png"):
         raise UsageError("the plot is a PNG picture", plot, "end its name in .png")
-    evaluation = run_evaluation(labels, kinds, label, leave_one_out, jobs, with_progress)
+    evaluation = run_evaluation(
+        labels, kinds, label, leave_one_out, classifier, jobs, with_progress
+    )
     scores = evaluation.scores
     if form:
         print_rows(map(vars, scores), form, list(vars(scores[0])))

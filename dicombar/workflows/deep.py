@@ -24,13 +24,13 @@ def is_among(kinds: Iterable[Kind]) -> bool:
     return any(kind.name == NAME for kind in kinds)
 
 
-def _encode(greys: Sequence[Grey]) -> list[bytes]:
+def encode_now(greys: Sequence[Grey]) -> list[bytes]:
     from dicombar.learn import deep
 
     return deep.encode_batch(greys)
 
 
-deep_codes = Batched(_encode)
+deep_codes = Batched(encode_now)
 
 
 def recall(block: Block | None) -> None:

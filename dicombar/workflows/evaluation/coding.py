@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from dicombar.barcodes import Kind, encode, encode_region
 from dicombar.errors import DicombarError
+from dicombar.workflows import deep
 from dicombar.workflows.evaluation.labels import Example
 from dicombar.workflows.outcomes import Outcome, outcome_of_crash, outcome_of_error
 from dicombar.workflows.queries import QueryReader
@@ -54,6 +55,9 @@ class _Coder:
 
     def __call__(self, items: Iterable[tuple[int, Example]]) -> list[Coded | Outcome]:
         results: list[Coded | Outcome] = []
+        if deep.is_among(self.kinds):
+            items = list(items)
+            deep.look_ahead((each.path for _, each in items if not each.mask), self.kinds)
         for n, example in items:
             try:
                 results.append(self._read(example, timed=n % self.timed_every == 0))
@@ -79,7 +83,10 @@ def _time_each(kinds: Sequence[Kind], example: Example, frame: int) -> dict[Kind
     seconds = {}
     for kind in kinds:
         started = time.process_time()
-        encoder([kind])
+        if kind.name == deep.NAME:
+            deep.encode_now([grey])
+        else:
+            encoder([kind])
         seconds[kind] = time.process_time() - started
     return seconds
 

@@ -14,10 +14,11 @@ from dicombar.workflows.evaluation.labels import Example
 
 Positions = NDArray[np.intp]
 Codes = NDArray[np.uint8]
-"""A row of packed bits for each example, under 65,535 bits long."""
+"""A row of packed bits for each example, under 32,767 bits long."""
 
 _PAIRS_AT_ONCE = 2**20
 _BARRED = 2**16 - 1  # as a distance, it sorts after every candidate
+_OTHER_CLASS = 2**15
 _Z = 1.959964  # for 95% confidence
 
 
@@ -71,13 +72,16 @@ class Experiment:
         self.unanswerable = int(np.count_nonzero(relevant[self.queries] == 0))
         """Queries that must miss, since nothing that they may find has their label."""
 
-    def search(self, codes: Codes) -> Retrieval:
-        """Rank all candidates for every query, by Hamming distance."""
+    def search(self, codes: Codes, classes: Sequence[Hashable] | None = None) -> Retrieval:
+        """Rank all candidates for every query by Hamming distance, those of its class first."""
+        predicted = None if classes is None else _numbered(classes)
         codes = np.pad(codes, ((0, 0), (0, -codes.shape[1] % 8)))  # the scan reads whole words
         gallery = codes[self.gallery]
         first_hits, precisions, averages = [], [], []
         for rows, allowed in self._batches(self.queries):
             distances = distances_between([codes[rows]], [gallery]).astype(np.uint16)
+            if predicted is not None:
+                distances[predicted[rows, None] != predicted[self.gallery]] += _OTHER_CLASS
             distances[~allowed] = _BARRED
             order = distances.argsort(axis=1, kind="stable")
             right = np.take_along_axis(allowed & self._alike(rows, self.gallery), order, axis=1)

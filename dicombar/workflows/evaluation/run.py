@@ -7,15 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from dicombar.barcodes import KINDS, Kind
-from dicombar.errors import DicombarError
+from dicombar.errors import DicombarError, UsageError
 from dicombar.files import StrPath
 from dicombar.workflows.evaluation import irma
 from dicombar.workflows.evaluation.coding import Coded, Watch, encode_examples, encoding_ms
 from dicombar.workflows.evaluation.experiment import Experiment, Positions
 from dicombar.workflows.evaluation.labels import Example, read_labels
 from dicombar.workflows.evaluation.results import Evaluation, Score
-from dicombar.workflows.kinds import KindNames, check_kinds, resolve_kinds
+from dicombar.workflows.kinds import KindNames, check_kinds, jobs_for, resolve_kinds
 from dicombar.workflows.outcomes import Outcome, Status
+from dicombar.workflows.sieve import ClassSieve
 
 Method = tuple[Kind, ...]
 """Kinds whose distances are summed; most often just one."""
@@ -27,6 +28,7 @@ def evaluate(
     kinds: KindNames = None,
     label: str = "label",
     leave_one_out: bool = False,
+    classifier: StrPath | None = None,
     jobs: int | None = None,
 ) -> Evaluation:
     """Score kinds of barcode by how often a search finds images with the query's label.
@@ -34,9 +36,10 @@ def evaluate(
     `labels` is a CSV table with the columns `file` and `label` (or the one named), and perhaps
     `split`, `group`, `mask` and `frame`. `kinds` are all that apply by default; "edge+rbc8" is
     scored as a sum. With `leave_one_out` the training rows search each other, and the test rows
-    stay unseen. A row that fails raises nothing: it is in `failures`. No index is touched.
+    stay unseen. With a `classifier`, each kind is also scored within the query's predicted class.
+    A row that fails raises nothing: it is in `failures`. No index is touched.
     """
-    return run_evaluation(labels, kinds, label, leave_one_out, jobs, watch=None)
+    return run_evaluation(labels, kinds, label, leave_one_out, classifier, jobs, watch=None)
 
 
 def run_evaluation(
@@ -44,6 +47,7 @@ def run_evaluation(
     kinds: KindNames,
     label: str,
     leave_one_out: bool,
+    classifier: StrPath | None,
     jobs: int | None,
     watch: Watch | None,
 ) -> Evaluation:
@@ -54,9 +58,11 @@ def run_evaluation(
     regions = any(each.mask for each in examples)
     has_test_rows = any(each.split == "test" for each in examples)
     methods = _methods(kinds, regions=regions)
+    if classifier and regions:
+        raise UsageError("a classifier knows whole images, not regions", labels)
 
     needed = list(dict.fromkeys(kind for method in methods for kind in method))
-    coded, failures = encode_examples(examples, needed, jobs, watch)
+    coded, failures = encode_examples(examples, needed, jobs_for(needed, jobs), watch)
     left_out += sorted(failures, key=lambda outcome: outcome.path) + skipped
     examples = [each.example for each in coded]
     try:
@@ -67,6 +73,10 @@ def run_evaluation(
         raise DicombarError(error.cause, labels, _explain(left_out) or error.mend) from None
 
     results = [_score(experiment, coded, method) for method in methods]
+    if classifier:
+        with ClassSieve(classifier) as sieve:
+            classes = sieve.classify([(each.path, each.frame or 1) for each in examples])
+        results += [_score(experiment, coded, method, classes) for method in methods]
     scores = [score for score, _ in results]
     if is_irma:
         scores = _with_irma_errors(results, examples, experiment.queries)
@@ -106,17 +116,20 @@ def _methods(names: KindNames, *, regions: bool) -> list[Method]:
 
 
 def _score(
-    experiment: Experiment, coded: Sequence[Coded], method: Method
+    experiment: Experiment,
+    coded: Sequence[Coded],
+    method: Method,
+    classes: Sequence[str | None] | None = None,
 ) -> tuple[Score, Positions]:
     """The method's score, and its first hit for each query."""
     # End to end, since the distance between joined barcodes is the sum of the distances.
     joined = b"".join(each.codes[kind] for each in coded for kind in method)
     started = time.process_time()
-    found = experiment.search(np.frombuffer(joined, np.uint8).reshape(len(coded), -1))
+    found = experiment.search(np.frombuffer(joined, np.uint8).reshape(len(coded), -1), classes)
     seconds = time.process_time() - started
     baselines = experiment.baselines()
     score = Score(
-        kind="+".join(kind.name for kind in method),
+        kind="+".join(kind.name for kind in method) + (" in class" if classes else ""),
         bits=sum(kind.bits for kind in method),
         queries=len(experiment.queries),
         top1=found.top1,
