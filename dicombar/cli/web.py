@@ -1,12 +1,69 @@
-from __future__ import annotations
+import contextlib
+import json
+from importlib.util import find_spec
 
 import click
 
 from dicombar.cli import options
+from dicombar.cli.output import say
+from dicombar.cli.report import report
+from dicombar.errors import UsageError
 
 
 @click.command("web")
 @click.argument("paths", metavar="[PATH...]", nargs=-1, type=options.existing)
+@click.option(
+    "--port",
+    metavar="P",
+    type=click.IntRange(0, 65535),
+    default=0,
+    help="The port on 127.0.0.1.  [default: a free one]",
+)
+@click.option("--patient-info", is_flag=True, help="Show patient names and IDs.")
+@click.option(
+    "--max-upload",
+    metavar="MB",
+    type=click.IntRange(min=1),
+    default=256,
+    help="The largest file that may be dropped on the page.  [default: 256]",
+)
+@options.jobs
 @options.index
-def command(paths: tuple[str, ...], index: str | None) -> None:
-    """Browse and search the index in a web page."""
+@options.json
+def command(
+    paths: tuple[str, ...],
+    port: int,
+    patient_info: bool,
+    max_upload: int,
+    jobs: int | None,
+    index: str | None,
+    form: str | None,
+) -> None:
+    """Browse and search the index in a web page.
+
+    With PATH, the page shows that alone, and it is first indexed; no file is changed. Only this
+    machine can reach the page, and only by the address that is printed.
+
+    \b
+    Example:
+      dicombar web
+      dicombar web archive/ --port 8042
+    """
+    if missing := [name for name in ("flask", "waitress") if find_spec(name) is None]:
+        raise UsageError(
+            f"the page needs the extra web ({', '.join(missing)} not found)",
+            mend='in dicombar\'s source folder, run pip install ".[web]"',
+        )
+    from dicombar.files import resolve_roots
+    from dicombar.web.gallery import Gallery
+    from dicombar.web.server import Server
+    from dicombar.workflows.runs import add_to_index
+
+    if paths:
+        with contextlib.suppress(click.exceptions.Exit):  # failed files are named; show the rest
+            report(add_to_index(paths, index=index, jobs=jobs), paths, None)
+    with Gallery(resolve_roots(paths), index, jobs=jobs, patients=patient_info) as gallery:
+        server = Server(gallery, port, max_upload * 10**6)
+        say("Open this address in a browser. It holds a secret; Ctrl-C stops the server.")
+        print(json.dumps({"url": server.url}) if form else server.url, flush=True)
+        server.run()

@@ -1,18 +1,19 @@
 """What a report shows of each image, read in worker processes."""
 
-import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from dicombar.barcodes import Kind
-from dicombar.block import Block, Keywords, Scheme, StoredRegion, read_block
-from dicombar.errors import BlockError
+from dicombar.block import Block, Keywords, Scheme, StoredRegion
 from dicombar.files import StrPath
 from dicombar.index import Index
 from dicombar.pixels import Frames
 from dicombar.rois.given import Outline
 from dicombar.web.headers import Header, read_header
 from dicombar.web.pictures import THUMBNAIL, render_frame
+from dicombar.workflows import deep
+from dicombar.workflows.examine import readable_block
+from dicombar.workflows.kinds import jobs_for
 from dicombar.workflows.measuring import measure
 from dicombar.workflows.outcomes import outcome_of_crash, outcome_of_error
 from dicombar.workflows.show import draw_region, opened
@@ -59,7 +60,7 @@ class CardReader:
         cards = {each: Card(each, frame=each.frame, problem="not drawn") for each in wanted}
         records = ((each, index and index.get(each.path)) for each in wanted[:MOST_PICTURES])
         tasks = [(each, record.block if record else None) for each, record in records]
-        with Workers(self, _crashed) as workers:
+        with Workers(self, _crashed, jobs_for(self.kinds, None)) as workers:
             return cards | {card.subject: card for card in workers.map(tasks)}
 
     def __call__(self, tasks: Iterable[tuple[Subject, Block | None]]) -> list[Card]:
@@ -75,12 +76,12 @@ class CardReader:
     def _fill(self, card: Card, block: Block | None) -> Card:
         subject, frame = card.subject, card.subject.frame or 1
         with opened(subject.path) as image:
-            if block is None and image.dicom:
-                with contextlib.suppress(BlockError):
-                    block = read_block(image.dicom)
+            block = block or readable_block(image.dicom)
+            if deep.is_among(self.kinds):
+                deep.recall(block)
             regions = dict(enumerate(block.regions if block else (), 1))
             if subject.drawn and self.outline is not None:
-                regions = {1: draw_region(self.outline, image.frames.shape, frame)}
+                regions = {1: draw_region(self.outline, image.frames.shape, frame, image.dicom)}
             elif subject.roi:
                 regions = {n: each for n, each in regions.items() if n == subject.roi}
                 frame = regions[subject.roi].frame if regions else frame

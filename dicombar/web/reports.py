@@ -33,7 +33,8 @@ def write_find_report(
 ) -> None:
     """`search` gives the query's region, and `index` the regions of files that are not tagged."""
     check_target(target)
-    search = search or Search(resolve_kinds(results.kind), roi=0 if results.of_regions else None)
+    kinds = resolve_kinds(results.kind) if results.queries else ()  # none for keywords alone
+    search = search or Search(kinds, roi=0 if results.of_regions else None)
     drawn = search.outline is not None
 
     def query_of(hit: Hit) -> Subject | None:
@@ -50,7 +51,7 @@ def write_find_report(
         for subject in (query, *(each for _, each in hits))
         if subject
     )
-    cards = CardReader(patients, search.kinds, search.outline).read_all(subjects, index)
+    cards = CardReader(patients, kinds, search.outline).read_all(subjects, index)
     shown = {"results": results, "search": search, "sections": sections}
     _write("find.html", target, cards=cards, patients=patients, **shown)
 

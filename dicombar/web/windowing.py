@@ -89,7 +89,7 @@ def _levels(stored: NDArray[Any], attributes: Dataset, order: str) -> NDArray[An
     if levels is None:
         return None
     levels = np.nan_to_num(levels).clip(0, 1)
-    return 1 - levels if photometric == "MONOCHROME1" else levels
+    return np.asarray(1 - levels if photometric == "MONOCHROME1" else levels)
 
 
 def _through_palette(stored: NDArray[Any], attributes: Dataset, order: str) -> NDArray[Any]:

@@ -1,0 +1,130 @@
+"""The JSON API's routes. An image is named by its id, or is the body of a POST to `upload`."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Callable
+
+from flask import Blueprint, Response, abort, request
+
+from dicombar.barcodes import KINDS
+from dicombar.block import Scheme
+from dicombar.errors import UsageError
+from dicombar.index import Identity, Scope
+from dicombar.web import documents, parameters
+from dicombar.web.documents import Document
+from dicombar.web.gallery import Gallery, Shown, uploaded
+from dicombar.web.pictures import LARGE, THUMBNAIL
+from dicombar.web.review import Review
+from dicombar.workflows.deep import deep_kind
+from dicombar.workflows.queries import Query
+
+
+class Api:
+    def __init__(self, gallery: Gallery, upload_limit: int) -> None:
+        self._gallery, self._review, self._upload_limit = gallery, Review(gallery), upload_limit
+
+    def blueprint(self) -> Blueprint:
+        routes: list[tuple[str, Callable[..., Document | Response], str]] = [
+            ("/status", self.status, "GET"),
+            ("/series", self.all_series, "GET"),
+            ("/series/<name>", self.series, "GET"),
+            ("/images/<name>", self.image, "GET POST"),
+            ("/images/<name>/picture", self.picture, "GET POST"),
+            ("/images/<name>/barcode", self.barcode, "GET POST"),
+            ("/images/<name>/similar", self.similar, "GET POST"),
+            ("/barcodes/<code>/similar", self.similar_to_barcode, "GET"),
+            ("/duplicates", self.duplicates, "GET POST"),
+        ]
+        blueprint = Blueprint("api", __name__)
+        for rule, view, methods in routes:
+            blueprint.add_url_rule(rule, view_func=view, methods=methods.split())
+        return blueprint
+
+    def status(self) -> Document:
+        index, roots = self._gallery.index, self._gallery.roots
+
+        def count(schemes: list[Scheme]) -> dict[str, int]:
+            return {
+                "images": index.coverage(schemes, Scope(roots)).searched,
+                "regions": index.coverage(schemes, Scope(roots, regions=True)).searched,
+            }
+
+        kinds = {kind.name: count([Scheme.of(kind)]) for kind in (*KINDS.values(), deep_kind())}
+        return {"roots": roots, **count([]), "kinds": kinds, "upload_limit": self._upload_limit}
+
+    def all_series(self) -> Document:
+        gallery = self._gallery
+        scope = parameters.search().scope(gallery.roots)
+        total, listed = gallery.index.list_series(scope, *parameters.page())
+        return {
+            "total": total,
+            "series": [
+                {
+                    "id": documents.id_of(key),
+                    "images": images,
+                    "sample": documents.of_image(sample, gallery.header(sample.path)),
+                }
+                for key, images, sample in listed
+            ],
+        }
+
+    def series(self, name: str) -> Document:
+        members = self._gallery.series(_key(name)) or abort(404, "no such series is indexed")
+        return {"id": name, "images": list(itertools.starmap(documents.of_image, members))}
+
+    def image(self, name: str) -> Document:
+        with self._shown(name) as shown:
+            return documents.of_image_in_full(self._gallery, shown)
+
+    def picture(self, name: str) -> Response:
+        side = LARGE if parameters.choice("size", "thumbnail", "large") == "large" else THUMBNAIL
+        frame, roi = parameters.number("frame") or 1, parameters.number("roi", least=0)
+        with self._shown(name) as shown:
+            return Response(self._gallery.picture(shown, frame, side, roi), mimetype="image/jpeg")
+
+    def barcode(self, name: str) -> Document:
+        search = parameters.search()
+        with self._shown(name) as shown:
+            return documents.of_query(self._gallery.read_query(shown, search), search)
+
+    def similar(self, name: str) -> Document:
+        search = parameters.search()
+        with self._shown(name) as shown:
+            query = self._gallery.read_query(shown, search)
+        return documents.of_search(self._gallery, query, search)
+
+    def similar_to_barcode(self, code: str) -> Document:
+        search = parameters.search()
+        ends = [0, *itertools.accumulate(2 * scheme.size for scheme in search.schemes)]
+        if len(code) != ends[-1] or not re.fullmatch("[0-9a-fA-F]+", code):
+            raise UsageError(f"a barcode of this kind is {ends[-1]} hexadecimal digits")
+        if search.other_series or search.other_patients:
+            raise UsageError("a barcode has no series or patient", mend="search with its file")
+        codes = tuple(bytes.fromhex(code[start:end]) for start, end in itertools.pairwise(ends))
+        query = Query(None, Identity(), 1, {search.frame or 1: codes})
+        return documents.of_search(self._gallery, query, search)
+
+    def duplicates(self) -> Document:
+        match = parameters.choice("match", "any", "identical", "near")
+        start, count = parameters.page()
+        if request.method == "POST":
+            self._review.start()
+        progress = self._review.progress
+        answer: Document = {"state": progress.state, "reason": progress.reason}
+        if found := progress.found:
+            groups = [group for group in found.groups if match in ("any", group.match)]
+            groups.sort(key=lambda group: group.in_copied_series)
+            answer["total"] = len(groups)
+            answer |= documents.of_duplicates(self._gallery, found, groups[start : start + count])
+        return answer
+
+    def _shown(self, name: str) -> contextlib.AbstractContextManager[Shown]:
+        if name == "upload" and request.method == "POST":
+            return uploaded(request.get_data(cache=False))
+        shown = self._gallery.get(_key(name)) or abort(404, "no such image is indexed")
+        return contextlib.nullcontext(shown)
+
+
+def _key(name: str) -> int:
+    return int(name, 16) if re.fullmatch("[0-9a-f]{16}", name) else abort(404, "no such id")

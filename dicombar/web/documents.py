@@ -1,0 +1,127 @@
+"""The JSON that the API answers with, as docs/web.md describes it."""
+
+import os
+from dataclasses import asdict
+from typing import Any
+
+from dicombar.block import Block, Scheme
+from dicombar.index import Record, key_of
+from dicombar.web.gallery import Gallery, Shown
+from dicombar.web.headers import Header
+from dicombar.workflows.dupes import Duplicates, Group
+from dicombar.workflows.find import Search
+from dicombar.workflows.hits import Hit, Results
+from dicombar.workflows.provenance import Provenance
+from dicombar.workflows.queries import Query
+
+Document = dict[str, Any]
+
+
+def id_of(key: int) -> str:
+    """As text, since JavaScript would round a number of 64 bits."""
+    return f"{key:016x}"
+
+
+def of_image(record: Record, header: Header) -> Document:
+    return {
+        "id": id_of(key_of(record.path)),
+        "series": id_of(key_of(record.series)),
+        "path": record.path,
+        "name": os.path.basename(record.path),
+        **asdict(header),
+        **_of_block(record.block),
+    }
+
+
+def of_image_in_full(gallery: Gallery, shown: Shown) -> Document:
+    contents, header = gallery.contents(shown), gallery.header(shown.path)
+    provenance, beside = Provenance(gallery.index), shown.record and shown.path
+    regions = contents.block.regions if contents.block else ()
+    return {
+        **(of_image(shown.record, header) if shown.record else {"id": "upload", **asdict(header)}),
+        **_of_block(contents.block),
+        "frames": contents.frames,
+        "rows": contents.shape[0],
+        "columns": contents.shape[1],
+        "regions": [
+            {"roi": roi, "frame": region.frame, **asdict(provenance.describe(region, beside))}
+            for roi, region in enumerate(regions, 1)
+        ],
+    }
+
+
+def of_query(query: Query, search: Search) -> Document:
+    frame = min(query.codes)
+    return {
+        "kind": "+".join(kind.name for kind in search.kinds),
+        "bits": sum(kind.bits for kind in search.kinds),
+        "frame": frame,
+        "hex": b"".join(query.codes[frame]).hex(),
+    }
+
+
+def of_search(gallery: Gallery, query: Query, search: Search) -> Document:
+    results: Results = gallery.search(query, search)
+    records = ((hit, gallery.index.get(hit.path)) for hit in results)
+    return {
+        "query": of_query(query, search),
+        "hits": [
+            _of_hit(hit, record, gallery.header(hit.path), search.schemes)
+            for hit, record in records
+            if record
+        ],
+        "of_regions": results.of_regions,
+        "coverage": {
+            **asdict(results.coverage),
+            "unreachable": results.unreachable,
+            "lacking_keywords": results.lacking_keywords,
+        },
+        "failures": list(map(asdict, results.failures)),
+    }
+
+
+def of_duplicates(gallery: Gallery, found: Duplicates, groups: list[Group]) -> Document:
+    def members(group: Group) -> list[Document]:
+        records = zip(map(gallery.index.get, group.paths), group.frames, strict=True)
+        return [
+            {**of_image(record, gallery.header(record.path)), "frame": frame}
+            for record, frame in records
+            if record
+        ]
+
+    return {
+        "images": found.images,
+        "groups": [
+            {
+                "match": group.match,
+                "spans_patients": group.spans_patients,
+                "in_copied_series": group.in_copied_series,
+                "images": members(group),
+            }
+            for group in groups
+        ],
+        "copied_series": list(map(asdict, found.copied_series)),
+        "failures": list(map(asdict, found.failures)),
+    }
+
+
+def _of_block(block: Block | None) -> Document:
+    return {
+        "frames": block.frames if block else 0,
+        "generated": block.keywords._asdict() if block and block.keywords else None,
+    }
+
+
+def _of_hit(hit: Hit, record: Record, header: Header, schemes: list[Scheme]) -> Document:
+    block = record.block
+    assert block is not None
+    codes = (
+        block.region_code(scheme, hit.roi) if hit.roi else block.code(scheme, hit.frame)
+        for scheme in schemes
+    )
+    keys = ("rank", "frame", "roi", "label", "distance", "bits", "similarity", "same_series")
+    return {
+        **of_image(record, header),
+        **{key: getattr(hit, key) for key in keys},
+        "hex": b"".join(codes).hex(),
+    }

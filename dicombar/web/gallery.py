@@ -1,0 +1,144 @@
+"""The indexed images that the page may show, and the work on them. Knows nothing of HTTP."""
+
+import contextlib
+import os
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from dicombar.block import Block
+from dicombar.files import is_under
+from dicombar.index import Index, Record, Scope, open_index
+from dicombar.web.headers import Header, read_header
+from dicombar.web.pictures import THUMBNAIL, render_frame
+from dicombar.web.pool import Pool
+from dicombar.workflows.examine import readable_block
+from dicombar.workflows.find import Search, rank
+from dicombar.workflows.freshness import HitChecker, is_fresh
+from dicombar.workflows.hits import Results
+from dicombar.workflows.kinds import kinds_to_store
+from dicombar.workflows.queries import Query, QueryReader
+from dicombar.workflows.show import opened
+from dicombar.workflows.thumbnails import Thumbnails
+from dicombar.workflows.workers import count_cores
+
+_MOST_PAINTERS = 4
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A file to look at or search with. An upload has no record."""
+
+    path: str
+    record: Record | None = None
+
+
+@dataclass(frozen=True)
+class Contents:
+    frames: int
+    shape: tuple[int, int]
+    block: Block | None
+
+
+class Gallery:
+    """Safe to share between threads. With no `roots`, it shows the whole index."""
+
+    def __init__(
+        self,
+        roots: Sequence[str],
+        location: str | None,
+        *,
+        jobs: int | None = None,
+        patients: bool = False,
+    ) -> None:
+        self.roots, self.location, self.jobs, self._patients = roots, location, jobs, patients
+        self._local = threading.local()
+        self._thumbnails = Thumbnails(self.index)
+        # Queries have a process of their own, so that a search never queues behind pictures.
+        self._reader, self._painters = Pool(1), Pool(jobs or min(count_cores(), _MOST_PAINTERS))
+
+    def __enter__(self) -> Self:
+        self._reader.warm()
+        self._painters.warm()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._reader.close()
+        self._painters.close()
+        self.index.close()
+
+    @property
+    def index(self) -> Index:
+        """The calling thread's own connection."""
+        if not hasattr(self._local, "index"):
+            self._local.index = open_index(self.location)
+        index: Index = self._local.index
+        return index
+
+    def get(self, key: int) -> Shown | None:
+        record = self.index.get_by_key(key)
+        if record and (not self.roots or any(is_under(record.path, root) for root in self.roots)):
+            return Shown(record.path, record)
+        return None
+
+    def header(self, path: str) -> Header:
+        return read_header(path, patients=self._patients)
+
+    def series(self, key: int) -> list[tuple[Record, Header]]:
+        """By instance number, then path."""
+        records = self.index.records(Scope(self.roots, series=key))
+        members = [(record, self.header(record.path)) for record in records]
+        return sorted(members, key=lambda each: (each[1].instance_number or 0, each[0].path))
+
+    def contents(self, shown: Shown) -> Contents:
+        found = self._reader.run(_read_contents, shown.path)
+        return replace(found, block=_indexed_block(shown) or found.block)
+
+    def picture(self, shown: Shown, frame: int, side: int, roi: int | None) -> bytes:
+        """With region `roi` outlined; None is every region of the frame, and 0 none."""
+        block = _indexed_block(shown) if shown.record else self.contents(shown).block
+        regions = {
+            number: region
+            for number, region in enumerate(block.regions if block else (), 1)
+            if region.frame == frame and roi in (None, number)
+        }
+
+        def draw() -> bytes:
+            return self._painters.run(render_frame, shown.path, frame, side, regions)
+
+        if shown.record and side == THUMBNAIL:
+            return self._thumbnails.get(shown.path, repr((frame, side, regions)), draw)
+        return draw()
+
+    def read_query(self, shown: Shown, search: Search) -> Query:
+        reader = QueryReader(
+            search.kinds, search.frame, search.by == "series", search.outline, search.roi
+        )
+        if search.roi and (block := _indexed_block(shown)):
+            reader = replace(reader, indexed={shown.path: block.regions})
+        return self._reader.run(reader.read, shown.path)
+
+    def search(self, query: Query, search: Search) -> Results:
+        kinds = kinds_to_store([kind.name for kind in search.kinds])
+        checker = HitChecker(self.index, kinds, self.jobs or 1, fork=False)
+        return rank([query], self.roots, search, checker)
+
+
+@contextlib.contextmanager
+def uploaded(content: bytes) -> Iterator[Shown]:
+    """An upload is a file, which only its owner can read, for as long as its request lasts."""
+    with tempfile.TemporaryDirectory(prefix="dicombar-upload-") as folder:
+        with open(path := os.path.join(folder, "upload"), "wb") as file:
+            file.write(content)
+        yield Shown(path)
+
+
+def _indexed_block(shown: Shown) -> Block | None:
+    return shown.record.block if shown.record and is_fresh(shown.record) else None
+
+
+def _read_contents(path: str) -> Contents:
+    with opened(path) as image:
+        return Contents(image.frames.count, image.frames.shape, readable_block(image.dicom))

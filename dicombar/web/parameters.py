@@ -1,0 +1,68 @@
+"""A request's query string, checked. The names are those of the options of `find`."""
+
+import re
+from typing import TypeVar
+
+from flask import request
+
+from dicombar.errors import UsageError
+from dicombar.workflows.find import Search
+from dicombar.workflows.kinds import FIND_KIND, resolve_kinds
+
+T = TypeVar("T", bound=str)
+
+MOST_ROWS = 500
+_LARGEST = 10**9
+
+
+def number(name: str, least: int = 1, most: int = _LARGEST) -> int | None:
+    if not (text := request.args.get(name)):
+        return None
+    if not re.fullmatch("[0-9]{1,10}", text) or not least <= int(text) <= most:
+        raise UsageError(f"{name} must be a whole number from {least} to {most:,}")
+    return int(text)
+
+
+def choice(name: str, *allowed: T) -> T:
+    """The first of `allowed` is the default."""
+    text = request.args.get(name) or allowed[0]
+    for each in allowed:
+        if each == text:
+            return each
+    raise UsageError(f"{name} must be {' or '.join(allowed)}")
+
+
+def page() -> tuple[int, int]:
+    """Where it starts, from 0, and how many rows it has."""
+    return number("start", least=0) or 0, number("count", most=MOST_ROWS) or 60
+
+
+def search() -> Search:
+    # A "+" that the client did not escape arrives as a space.
+    return Search(
+        resolve_kinds(request.args.get("kind", "").split(), [FIND_KIND]),
+        k=number("k", most=MOST_ROWS) or 10,
+        modalities=_words("modality"),
+        other_series=choice("other_series", "0", "1") == "1",
+        other_patients=choice("other_patients", "0", "1") == "1",
+        by="series" if choice("by", "image", "series") == "series" else "image",
+        frame=number("frame"),
+        roi=number("roi"),
+        outline=_box(),
+        keywords=_words("keyword"),
+        concepts=_words("concept"),
+    )
+
+
+def _words(name: str) -> list[str]:
+    return [word for text in request.args.getlist(name) if (word := text.strip())]
+
+
+def _box() -> list[float] | None:
+    if not (text := request.args.get("box")):
+        return None
+    try:
+        x, y, width, height = map(float, text.split(","))
+    except ValueError:
+        raise UsageError("box must be four numbers, such as 120,80,64,48") from None
+    return [x, y, width, height]

@@ -1,0 +1,53 @@
+// Toolbar controls. Each shows one parameter of the address, and changes it.
+
+import { changed, here } from "./address.js";
+import { count, h } from "./dom.js";
+
+const MODALITIES = ["CR", "CT", "DX", "MG", "MR", "NM", "OT", "PT", "RF", "SM", "US", "XA"];
+
+function set(name, value) {
+  location.hash = changed({ [name]: value, start: null });
+}
+
+/** `options` are pairs of value and text; the value "" leaves the parameter out. */
+export function menu(label, name, options, disabled = false) {
+  const chosen = here().parameters[name] ?? "";
+  const all = options.some(([value]) => value === chosen) ? options : [...options, [chosen, chosen]];
+  return h("label", {}, label,
+    h("select", { id: name, disabled, onchange: (event) => set(name, event.target.value) },
+      all.map(([value, text]) => h("option", { value, selected: value === chosen }, text))));
+}
+
+export function checkbox(label, name, disabled = false) {
+  const onchange = (event) => set(name, event.target.checked ? 1 : null);
+  const checked = !disabled && here().parameters[name] === "1";
+  return h("label", {}, h("input", { id: name, type: "checkbox", checked, disabled, onchange }), label);
+}
+
+export function modalityField() {
+  const value = here().parameters.modality;
+  const onchange = (event) => set("modality", event.target.value.trim().toUpperCase());
+  return h("label", {}, "Modality",
+    h("input", { id: "modality", list: "modalities", placeholder: "any", value, onchange }),
+    h("datalist", { id: "modalities" }, MODALITIES.map((each) => h("option", { value: each }))));
+}
+
+/** The keywords and concepts that narrow the view. A click drops one. */
+export function termFilters() {
+  const { parameters } = here();
+  return ["keyword", "concept"].map((name) => parameters[name].map((term) => {
+    const href = changed({ [name]: parameters[name].filter((each) => each !== term), start: null });
+    return h("a.chip.on", { href, title: `Drop this ${name}` }, `${term} ×`);
+  }));
+}
+
+export function pager(total, size, noun, plural) {
+  const start = Number(here().parameters.start ?? 0);
+  if (total <= size && !start) return h("span.pager", {}, count(total, noun, plural));
+  const turn = (id, text, to, possible) =>
+    h("button", { id, disabled: !possible, onclick: () => (location.hash = changed({ start: to })) }, text);
+  return h("span.pager", {},
+    `${Math.min(total, start + 1)}–${Math.min(total, start + size)} of ${count(total, noun, plural)}`,
+    turn("previous", "Previous", Math.max(0, start - size), start > 0),
+    turn("next", "Next", start + size, start + size < total));
+}
