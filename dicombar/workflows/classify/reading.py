@@ -1,0 +1,73 @@
+"""Frames are decoded in worker processes, and handed to a network here in batches."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from dicombar.errors import DicombarError
+from dicombar.pixels import BLANK, Grey, Source, digest_of
+from dicombar.workflows.outcomes import Outcome, outcome_of_crash, outcome_of_error
+from dicombar.workflows.show import opened, select_frames
+from dicombar.workflows.workers import Workers
+
+R = TypeVar("R")
+
+_BATCH = 16
+
+
+class Wanted(NamedTuple):
+    path: str
+    frame: int | None
+    """None for the first frame that is not blank."""
+
+
+class Seen(NamedTuple, Generic[R]):
+    frame: int
+    digest: bytes
+    content: R
+
+
+def read_frame(source: Source, frame: int | None) -> Seen[Grey]:
+    with opened(source) as image:
+        for number in select_frames(image.frames.count, frame):
+            grey = image.frames.grey(number)
+            if (digest := digest_of(grey)) != BLANK:
+                return Seen(number, digest, grey)
+        raise DicombarError("blank: there is nothing to classify")
+
+
+def look_at(
+    frames: Iterable[Wanted], network: Callable[[Sequence[Grey]], Sequence[R]], jobs: int | None
+) -> Iterator[tuple[Wanted, Seen[R] | Outcome]]:
+    """The network's answer for each frame, or why there is none, in no set order."""
+    waiting: list[tuple[Wanted, Seen[Grey]]] = []
+
+    def answered() -> Iterator[tuple[Wanted, Seen[R]]]:
+        answers = network([seen.content for _, seen in waiting]) if waiting else ()
+        for (wanted, seen), answer in zip(waiting, answers, strict=True):
+            yield wanted, Seen(seen.frame, seen.digest, answer)
+        waiting.clear()
+
+    with Workers(_read_all, _crashed, jobs) as workers:
+        for wanted, result in workers.map(frames):
+            if isinstance(result, Outcome):
+                yield wanted, result
+            else:
+                waiting.append((wanted, result))
+            if len(waiting) == _BATCH:
+                yield from answered()
+    yield from answered()
+
+
+def _read_all(frames: Iterable[Wanted]) -> list[tuple[Wanted, Seen[Grey] | Outcome]]:
+    return [(wanted, _read(wanted)) for wanted in frames]
+
+
+def _read(wanted: Wanted) -> Seen[Grey] | Outcome:
+    try:
+        return read_frame(*wanted)
+    except Exception as error:
+        return outcome_of_error(wanted.path, error)
+
+
+def _crashed(wanted: Wanted, how: str) -> tuple[Wanted, Seen[Grey] | Outcome]:
+    return wanted, outcome_of_crash(wanted.path, how)

@@ -1,0 +1,106 @@
+"""The labelled images that classifiers learn from and are scored on."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NoReturn
+
+from dicombar.errors import DicombarError
+from dicombar.files import StrPath
+from dicombar.learn.classifiers.watch import Watch
+from dicombar.workflows.classify.reading import Wanted, look_at
+from dicombar.workflows.evaluation import irma
+from dicombar.workflows.evaluation.labels import Example, read_labels
+from dicombar.workflows.outcomes import Outcome, Status
+
+if TYPE_CHECKING:
+    from dicombar.learn.classifiers.features import Describer, Description
+
+IRMA_AXES = "TDAB"
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A row of the table whose image has been read."""
+
+    example: Example
+    digest: bytes
+    description: "Description"
+
+
+@dataclass
+class Table:
+    """The rows that have every target. `left_out` grows as they are read and chosen."""
+
+    path: StrPath
+    examples: list[Example] = field(default_factory=list)
+    left_out: list[Outcome] = field(default_factory=list)
+    irma_targets: set[str] = field(default_factory=set)
+    _labels: dict[str, dict[int, str]] = field(default_factory=dict)
+
+    def add_target(self, target: str) -> None:
+        examples, left_out = read_labels(self.path, target)
+        if irma.are_codes([each.label for each in examples]):
+            self.irma_targets.add(target)
+            others = (each for each in examples if not _has_axes(each.label))
+            left_out += [each.left_out("with no IRMA code", Status.SKIPPED) for each in others]
+            examples = [each for each in examples if _has_axes(each.label)]
+        labels = {each.line: each.label for each in examples}
+        self.examples = [e for e in self.examples if e.line in labels] if self._labels else examples
+        self._labels[target] = labels
+        self.left_out = list(dict.fromkeys(self.left_out + left_out))
+
+    def axes(self, target: str, cases: Sequence[Case]) -> list[list[str]]:
+        """The cases' labels on each axis. A target that is no IRMA code has one."""
+        labels = [self._labels[target][each.example.line] for each in cases]
+        if target not in self.irma_targets:
+            return [labels]
+        return [list(axis) for axis in zip(*(label.split("-") for label in labels), strict=True)]
+
+    def skip(self, examples: Iterable[Example], reason: str) -> None:
+        skipped = {each: each.left_out(reason, Status.SKIPPED) for each in examples}
+        self.left_out += skipped.values()
+        self.examples = [each for each in self.examples if each not in skipped]
+
+    def skip_split(self, split: str) -> None:
+        self.skip((each for each in self.examples if each.split == split), f"in the {split} split")
+
+    def read(self, describer: "Describer", jobs: int | None, watch: Watch) -> list[Case]:
+        frames = dict.fromkeys(Wanted(each.path, each.frame) for each in self.examples)
+        found = dict(watch(look_at(frames, describer.describe, jobs), "images", len(frames)))
+        cases = []
+        for example in self.examples:
+            seen = found[Wanted(example.path, example.frame)]
+            if isinstance(seen, Outcome):
+                self.left_out.append(example.left_out(seen.reason or ""))
+            else:
+                cases.append(Case(example, seen.digest, seen.content))
+        return cases
+
+    def check_learnable(self, cases: Sequence[Case]) -> None:
+        for target, labels in self._labels.items():
+            if len({labels[each.example.line] for each in cases}) < 2:
+                self.refuse(f"the training images have fewer than two values of {target!r}")
+
+    def refuse(self, cause: str) -> NoReturn:
+        """Name a row that was left out, since those are the usual cause."""
+        rows = sorted(self.left_out, key=lambda each: each.status != Status.FAILED)
+        why = rows and f"rows left out: {len(rows):,}, such as {rows[0].path}: {rows[0].reason}"
+        raise DicombarError(cause, self.path, why or None)
+
+
+def read_targets(path: StrPath, targets: Iterable[str]) -> Table:
+    """Rows for validation are skipped, and so are training rows of a patient who is tested."""
+    table = Table(path)
+    for target in targets:
+        table.add_target(target)
+    table.skip_split("validation")
+    tested = {each.group or each.path for each in table.examples if each.split == "test"}
+    table.skip(
+        (e for e in table.examples if e.split == "train" and (e.group or e.path) in tested),
+        "of a group or file that is also in the test split",
+    )
+    return table
+
+
+def _has_axes(label: str) -> bool:
+    return len(label.split("-")) == len(IRMA_AXES)
