@@ -23,6 +23,16 @@ def cache_folder() -> Path:
     return folder
 
 
+@contextlib.contextmanager
+def explaining(path: Path) -> Iterator[None]:
+    """Turn SQLite's errors over a file of the cache into ours."""
+    try:
+        yield
+    except sqlite3.Error as error:
+        mend = "it is only a cache: delete it, or name another folder in DICOMBAR_CACHE"
+        raise DicombarError(f"cannot use the cache: {error}", path, mend) from error
+
+
 class FeatureCache:
     """One encoder's vectors at one input size, by the digest of the picture."""
 
@@ -49,15 +59,12 @@ class FeatureCache:
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with (
-                contextlib.closing(sqlite3.connect(self.path, _PATIENCE)) as connection,
-                connection,
-            ):
-                connection.execute(
-                    "CREATE TABLE IF NOT EXISTS features (digest BLOB PRIMARY KEY, vector BLOB)"
-                )
-                yield connection
-        except sqlite3.Error as error:
-            mend = "it is only a cache: delete it, or name another folder in DICOMBAR_CACHE"
-            raise DicombarError(f"cannot use the cache: {error}", self.path, mend) from error
+        with (
+            explaining(self.path),
+            contextlib.closing(sqlite3.connect(self.path, _PATIENCE)) as connection,
+            connection,
+        ):
+            connection.execute(
+                "CREATE TABLE IF NOT EXISTS features (digest BLOB PRIMARY KEY, vector BLOB)"
+            )
+            yield connection

@@ -1,0 +1,93 @@
+"""A trained encoder and decoder, and their folder."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import safetensors.torch
+import torch
+import xxhash
+from safetensors import SafetensorError
+
+from dicombar.errors import UsageError
+from dicombar.files import StrPath
+from dicombar.learn.encoders import Encoder, Vectors, load_encoder
+from dicombar.learn.keywords.decoder import Decoder
+from dicombar.learn.keywords.manifest import DECODER, ENCODER, MANIFEST, Manifest, read_manifest
+from dicombar.learn.squares import Square, to_square
+from dicombar.pixels import Grey
+
+_BATCH = 256
+
+
+@dataclass(frozen=True)
+class KeywordModel:
+    encoder: Encoder
+    decoder: Decoder
+    words: list[str]
+    beams: int
+    min_words: int
+
+    def generate(self, greys: Sequence[Grey], *, cache: bool = False) -> list[list[str]]:
+        """Each frame's keywords. With `cache`, its features are kept in the cache folder."""
+        return self.describe([to_square(grey, self.encoder.size) for grey in greys], cache=cache)
+
+    def describe(self, squares: Sequence[Square], *, cache: bool = False) -> list[list[str]]:
+        """As `generate`, for frames that are already squares. A blank one has no keywords."""
+        said = self.decode(self.encoder.encode(squares, cache=cache))
+        return [words if square.any() else [] for square, words in zip(squares, said, strict=True)]
+
+    def decode(self, vectors: Vectors) -> list[list[str]]:
+        batches = torch.from_numpy(vectors).to(self.encoder.device).split(_BATCH)
+        return [
+            [self.words[number] for number in caption]
+            for batch in (batches if len(vectors) else ())
+            for caption in self.decoder.eval().search(batch, self.beams, self.min_words)
+        ]
+
+    def identify(self) -> str:
+        """A name for all that decides what the model says."""
+        settings = self.encoder.digest(), self.encoder.size, self.words, self.beams, self.min_words
+        digest = xxhash.xxh3_64(repr(settings).encode())
+        for _, weights in sorted(self.decoder.state_dict().items()):
+            digest.update(weights.cpu().numpy().tobytes())
+        return f"kw-{digest.hexdigest()}"
+
+    def save(self, folder: StrPath) -> Manifest:
+        """The folder holds the encoder too, so it works without a network connection."""
+        Path(folder, MANIFEST).unlink(missing_ok=True)
+        self.encoder.save(Path(folder, ENCODER))
+        safetensors.torch.save_file(copy_weights(self.decoder), Path(folder, DECODER))
+        size = self.encoder.size
+        manifest = Manifest(self.identify(), size, self.beams, self.min_words, self.words)
+        manifest.write(folder)
+        return manifest
+
+    @classmethod
+    def load(cls, folder: StrPath) -> Self:
+        manifest, mend = read_manifest(folder), "copy or train it again"
+        if not os.path.isdir(Path(folder, ENCODER)):
+            raise UsageError(f"damaged model: it has no folder {ENCODER}", folder, mend)
+        encoder = load_encoder(Path(folder, ENCODER), manifest.size)
+        try:
+            weights = safetensors.torch.load_file(Path(folder, DECODER))
+            decoder = Decoder(encoder.width, len(manifest.words), len(weights["image.weight"]))
+            decoder.load_state_dict(weights)
+        except (OSError, SafetensorError, KeyError, RuntimeError):
+            cause = f"damaged model: {DECODER} is missing, cut short or another model's"
+            raise UsageError(cause, folder, mend) from None
+        decoder.to(encoder.device)
+        model = cls(encoder, decoder, manifest.words, manifest.beams, manifest.min_words)
+        if model.identify() != manifest.id:
+            raise UsageError("damaged model: its files changed after training", folder, mend)
+        return model
+
+
+def copy_weights(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """In main memory, each in a plain layout of its own, as safetensors needs them."""
+    return {
+        name: weights.to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, weights in module.state_dict().items()
+    }

@@ -1,0 +1,124 @@
+"""From captioned pictures to a saved model and its scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+import xxhash
+
+from dicombar.errors import UsageError
+from dicombar.learn.encoders import Encoder, Vectors, load_encoder
+from dicombar.learn.keywords.captions import stem
+from dicombar.learn.keywords.checkpoints import Checkpoints
+from dicombar.learn.keywords.decoder import MAX_WORDS, Decoder
+from dicombar.learn.keywords.manifest import Manifest
+from dicombar.learn.keywords.model import KeywordModel
+from dicombar.learn.keywords.phases import Lessons, Trainer
+from dicombar.learn.keywords.scores import (
+    KeywordScore,
+    commonest_keywords,
+    nearest_keywords,
+    score,
+)
+from dicombar.learn.keywords.settings import Progress, Settings
+from dicombar.learn.keywords.vocabulary import build_vocabulary, stems_of
+from dicombar.learn.squares import Square
+
+_LENGTHS = 1, 4, 6, 8, 10, 12
+
+
+@dataclass(frozen=True)
+class Captioned:
+    square: Square
+    words: Sequence[str]
+    """The cleaned caption."""
+    group: str
+
+
+Rows = Sequence[Captioned]
+
+
+def train(
+    training: Rows,
+    validation: Rows,
+    test: Rows,
+    folder: Path,
+    settings: Settings,
+    progress: Progress,
+) -> tuple[Manifest, list[KeywordScore]]:
+    """Save a model in `folder`. It is scored on `test`, or with no such rows on `validation`."""
+    words = _choose_words([*training, *validation], settings.min_count)
+    progress.note(f"{len(words):,} words are used by {settings.min_count} groups or more.")
+    encoder = load_encoder(settings.encoder, settings.size)
+    lessons = _prepare(training, words, encoder, "Encoding training images", progress)
+    checks = _prepare(validation, words, encoder, "Encoding validation images", progress)
+    checkpoints = Checkpoints(folder, _name_run(encoder, words, [lessons, checks], settings))
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    # The baseline looks through the encoder as it came, which phase two will change.
+    split, scored = ("test", test) if test else ("validation", validation)
+    plain = _encode(scored, encoder, f"Encoding {split} images", progress)
+    with torch.random.fork_rng(range(torch.cuda.device_count())):
+        torch.manual_seed(settings.seed)
+        decoder = Decoder(encoder.width, len(words), settings.units)
+        decoder.standardise(torch.from_numpy(lessons.vectors))
+        decoder.to(encoder.device)
+        Trainer(encoder, decoder, lessons, checks, settings, checkpoints, progress).run()
+    model = KeywordModel(encoder, decoder, words, settings.beams, min_words=1)
+    model = _choose_length(model, validation, progress)
+    manifest = model.save(folder)
+    checkpoints.path.unlink(missing_ok=True)
+
+    known = [row.words for row in training]
+    said = {
+        "model": model.decode(_encode(scored, encoder, "Scoring", progress)),
+        "commonest keywords": [commonest_keywords(known)] * len(scored),
+        "nearest images": nearest_keywords(plain, lessons.vectors, known),
+    }
+    wanted = [row.words for row in scored]
+    return manifest, [score(method, split, each, wanted) for method, each in said.items()]
+
+
+def _choose_words(rows: Rows, minimum: int) -> list[str]:
+    words = build_vocabulary([(row.group, row.words) for row in rows], minimum)
+    if not words:
+        groups = len({row.group for row in rows})
+        raise UsageError(
+            f"no noun or adjective is used by {minimum} of the {groups:,} training groups",
+            mend="add English captions of more patients, or lower --min-count",
+        )
+    return words
+
+
+def _encode(rows: Rows, encoder: Encoder, title: str, progress: Progress) -> Vectors:
+    with progress.step(title, len(rows)) as advance:
+        return encoder.encode([row.square for row in rows], cache=True, advance=advance)
+
+
+def _prepare(
+    rows: Rows, words: list[str], encoder: Encoder, title: str, progress: Progress
+) -> Lessons:
+    numbers = {stem(word): number for number, word in enumerate(words)}
+    captions = [
+        [numbers[each] for each in stems_of(row.words) if each in numbers][:MAX_WORDS]
+        for row in rows
+    ]
+    return Lessons([row.square for row in rows], _encode(rows, encoder, title, progress), captions)
+
+
+def _name_run(encoder: Encoder, words: list[str], parts: list[Lessons], settings: Settings) -> str:
+    """The limits on epochs are left out, so that a resumed run may change them."""
+    fixed = encoder.digest(), words, settings.batch, settings.units, settings.seed
+    digest = xxhash.xxh3_64(repr((fixed, [part.captions for part in parts])).encode())
+    for part in parts:
+        for square in part.squares:
+            digest.update(square.tobytes())
+    return digest.hexdigest()
+
+
+def _choose_length(model: KeywordModel, validation: Rows, progress: Progress) -> KeywordModel:
+    """The likeliest caption is a very short one, so set the least length that gives the best F1."""
+    vectors = _encode(validation, model.encoder, "Choosing a length", progress)
+    wanted = [row.words for row in validation]
+    models = [replace(model, min_words=length) for length in _LENGTHS if length <= len(model.words)]
+    return max(models, key=lambda each: score("", "", each.decode(vectors), wanted).f1)
