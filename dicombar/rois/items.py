@@ -107,7 +107,7 @@ class Item:
 def decimals(raw: bytes) -> NDArray[np.float64]:
     """The numbers of a DS or IS value. Some writers follow their locale and put commas."""
     text = raw.strip(b"\0 \\").replace(b",", b".")
-    return _finite(np.array(text.split(b"\\") if text else [], np.float64))
+    return _finite(np.fromiter(map(float, text.split(b"\\") if text else ()), np.float64))
 
 
 @contextlib.contextmanager
