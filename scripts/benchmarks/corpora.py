@@ -45,7 +45,7 @@ def ct_slices(bench: Bench, count: int = 1000, size: int = 512) -> Corpus:
     def build(folder: Path) -> None:
         _write_images(folder, pydicom.dcmread(template), count, size, size)
 
-    folder = _built(bench, f"ct-{template.stem}-{count}-of-{size}", build)
+    folder = built(bench, f"ct-{template.stem}-{count}-of-{size}", build)
     note = f"The CT files have the header of {origin}, and its picture moved, zoomed and noised."
     return Corpus(folder, f"{count:,} CT slices of {size}×{size}", note)
 
@@ -58,7 +58,7 @@ def radiographs(bench: Bench) -> Corpus:
         dataset.set_pixel_data(dataset.pixel_array.astype(np.uint16) * 15, "MONOCHROME2", 12)
         _write_images(folder, dataset, count, 2048, 1710)
 
-    folder = _built(bench, f"radiographs-{count}", build)
+    folder = built(bench, f"radiographs-{count}", build)
     note = "The radiographs are a synthetic chest, enlarged to 2048×1710 at 16 bits."
     return Corpus(folder, f"{count} radiographs of 7 MB", note)
 
@@ -80,7 +80,7 @@ def multi_frame(bench: Bench) -> Corpus:
             file.write(struct.pack("<HH2s2xI", 0x7FE0, 0x0010, b"OW", length))
             file.writelines(picture.tobytes() for picture in pictures)
 
-    folder = _built(bench, f"frames-{template.stem}-{frames}", build)
+    folder = built(bench, f"frames-{template.stem}-{frames}", build)
     note = f"The multi-frame file has the header of {origin}."
     return Corpus(folder, f"one file of {frames:,} frames, {length / 2**30:.2g} GiB", note)
 
@@ -93,7 +93,7 @@ def _ct_template() -> tuple[Path, str]:
     return Path(str(get_testdata_file("CT_small.dcm", download=False))), "pydicom's CT_small.dcm"
 
 
-def _built(bench: Bench, name: str, build: Callable[[Path], None]) -> Path:
+def built(bench: Bench, name: str, build: Callable[[Path], None]) -> Path:
     folder = bench.corpora / name
     if not folder.exists():
         progress(f"Building {name}")

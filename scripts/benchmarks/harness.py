@@ -37,6 +37,8 @@ class Contender:
     command: Command
     check: Callable[[Output], None]
     prepare: Callable[[], None] = lambda: None
+    once: bool = False
+    """For a peer so slow that one run tells."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ class Bench:
         seconds: dict[str, list[float]] = {name: [] for name in contenders}
         for repeat in range(1, self.repeats + 1):
             for name, contender in contenders.items():
+                if contender.once and repeat > 1:
+                    continue
                 contender.prepare()
                 os.sync()  # or its first fsync pays for writing out the preparation
                 start = time.perf_counter()

@@ -1,4 +1,4 @@
-"""`tag` beside a plain script and dcmodify; a repeated `tag` beside listing the folder."""
+"""`tag` beside a plain script and dcmodify."""
 
 import shutil
 import sys
@@ -19,6 +19,7 @@ from .harness import (
 )
 
 PLAIN_TAG = SHARED / "baselines/plain_tag.py"
+_API = "import sys, dicombar; dicombar.tag(sys.argv[1])"
 
 
 def run(bench: Bench) -> Table:
@@ -26,8 +27,9 @@ def run(bench: Bench) -> Table:
     for corpus in (corpora.ct_slices(bench), corpora.radiographs(bench)):
         table.notes.append(corpus.note)
         _first_tag(bench, corpus, table)
-        _repeated_tag(bench, corpus, table)
-    table.notes.append("dicombar's times include fsync and indexing; plain_tag.py does neither.")
+    table.notes.append(
+        "dicombar's times include fsync and indexing; plain_tag.py, run once, does neither."
+    )
     return table
 
 
@@ -45,12 +47,20 @@ def _first_tag(bench: Bench, corpus: Corpus, table: Table) -> None:
         expect_statuses(output, "tagged", count)
         _expect_creator(folder, b"DICOMBAR", count)
 
-    contenders = {"dicombar": Contender([DICOMBAR, "tag", "--json", folder], check, prepare)}
+    contenders = {
+        "dicombar": Contender([DICOMBAR, "tag", "--json", folder], check, prepare),
+        "api": Contender(
+            [sys.executable, "-c", _API, folder],
+            lambda _: _expect_creator(folder, b"DICOMBAR", count),
+            prepare,
+        ),
+    }
     if PLAIN_TAG.exists():
         contenders["plain_tag.py"] = Contender(
             [sys.executable, PLAIN_TAG, folder, target],
             lambda _: _expect_creator(target, b"PLAIN", count),
             prepare,
+            once=True,
         )
     else:
         table.notes.append("No row for plain_tag.py: ../shared/baselines/plain_tag.py is absent.")
@@ -70,31 +80,7 @@ def _first_tag(bench: Bench, corpus: Corpus, table: Table) -> None:
         table.compare(what, ours, "plain_tag.py", seconds["plain_tag.py"], faster=12)
     if "dcmodify" in seconds:
         table.compare(what, ours, "`dcmodify -nb` and `sync`", seconds["dcmodify"], within=2)
-    if len(seconds) == 1:
-        table.add(what, f"{ours:.2f} s")
-
-
-def _repeated_tag(bench: Bench, corpus: Corpus, table: Table) -> None:
-    folder, count = bench.work / "files", len(corpus.files)
-    bench.clear_index()
-    corpus.tagged_copy(bench, folder)
-    before = _identities(folder)
-
-    def check(output: Output) -> None:
-        expect_statuses(output, "unchanged", count)
-        expect("files rewritten by a repeated tag", len(_identities(folder) - before), 0)
-
-    seconds = bench.race(
-        {
-            "dicombar, again": Contender([DICOMBAR, "tag", "--json", folder], check),
-            "find": Contender(
-                ["find", folder, "-type", "f", "-printf", r"%s %T@\n"],
-                lambda output: expect("files listed", len(output.stdout.splitlines()), count),
-            ),
-        }
-    )
-    what = f"`tag` again, {corpus.name}"
-    table.compare(what, seconds["dicombar, again"], "`find -printf`", seconds["find"])
+    table.compare(f"`dicombar.tag()`, {corpus.name}", seconds["api"], "the command", ours)
 
 
 def _expect_creator(folder: Path, creator: bytes, count: int) -> None:
@@ -103,7 +89,3 @@ def _expect_creator(folder: Path, creator: bytes, count: int) -> None:
         with path.open("rb") as file:
             found += creator in file.read(32_768)
     expect(f"files with the private creator {creator.decode()}", found, count)
-
-
-def _identities(folder: Path) -> set[tuple[int, int]]:
-    return {(stat.st_ino, stat.st_mtime_ns) for stat in map(Path.stat, folder.iterdir())}

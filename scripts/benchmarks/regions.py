@@ -1,0 +1,91 @@
+"""Tagging a series with its RTSTRUCT beside without, and the cost of looking for one."""
+
+import shutil
+import time
+from pathlib import Path
+
+import pydicom
+
+import dicombar
+from dicombar.workflows.catalog import gather
+
+from . import corpora
+from .harness import DICOMBAR, SHARED, Bench, Contender, Table, expect, expect_statuses, remove
+
+
+def run(bench: Bench) -> Table:
+    table = Table("Regions")
+    data = SHARED / "data/dicom"
+    if data.exists():
+        scan = data / "ibsi-sts/STS_001/CT"
+        _compare(
+            bench,
+            "a real CT with one tumour",
+            scan / "image",
+            min((scan / "mask").iterdir()),
+            table,
+        )
+        structures = data / "dicompyler/rtss.dcm"
+        slices = corpora.built(
+            bench, "planning-ct", lambda folder: _write_slices(folder, structures)
+        )
+        _compare(bench, "a planning CT with body and organs", slices, structures, table)
+        table.notes.append(
+            "The planning CT is one real slice, repeated at each contoured position."
+        )
+    else:
+        table.notes.append("No rows for RTSTRUCT: the public data sets are absent.")
+
+    corpus = corpora.ct_slices(bench)
+    corpus.copy_to(folder := bench.work / "files")
+    started = time.perf_counter()
+    expect("region objects", gather([str(folder)], None).sources, [])
+    looked = time.perf_counter()
+    dicombar.tag(folder, index=bench.index)
+    share = (looked - started) / (time.perf_counter() - looked)
+    table.add(f"looking for regions, {corpus.name}", f"{share:.1%} of `tag`", target="under 5%")
+    return table
+
+
+def _compare(bench: Bench, name: str, slices: Path, structures: Path, table: Table) -> None:
+    folder, count = bench.work / "files", len(list(slices.iterdir()))
+
+    def prepare(*more: Path) -> None:
+        remove(bench.index)
+        remove(folder)
+        folder.mkdir()
+        for path in (*slices.iterdir(), *more):
+            shutil.copyfile(path, folder / path.name)
+
+    def check_regions(_: object) -> None:
+        found = any(each.roi for path in folder.iterdir() for each in dicombar.read_barcodes(path))
+        expect("regions stored", found, True)
+
+    command = [DICOMBAR, "tag", "--json", folder]
+    seconds = bench.race(
+        {
+            "with": Contender(command, check_regions, lambda: prepare(structures)),
+            "without": Contender(
+                command, lambda out: expect_statuses(out, "tagged", count), prepare
+            ),
+        }
+    )
+    table.compare(
+        f"`tag`, {name}, {count} slices",
+        seconds["with"],
+        "without its RTSTRUCT",
+        seconds["without"],
+        within=2,
+    )
+
+
+def _write_slices(folder: Path, structures: Path) -> None:
+    dataset = pydicom.dcmread(structures.with_name("ct.0.dcm"))
+    positions = {
+        contour.ContourImageSequence[0].ReferencedSOPInstanceUID: contour.ContourData[2]
+        for roi in pydicom.dcmread(structures, force=True).ROIContourSequence
+        for contour in roi.get("ContourSequence", ())
+    }
+    for number, (instance, z) in enumerate(positions.items()):
+        dataset.SOPInstanceUID, dataset.ImagePositionPatient[2] = instance, z
+        dataset.save_as(folder / f"{number}.dcm")
