@@ -1,9 +1,11 @@
 """Run tasks on the workers, and keep the index in step with their results."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from dicombar.files import list_folder, sweep_folder
 from dicombar.index import Index, Record, State
 from dicombar.workflows.cluster import Cluster
 from dicombar.workflows.outcomes import Outcome, Status, outcome_of_crash, outcome_of_error
@@ -66,7 +68,7 @@ def run_tasks(
         with (
             Cluster(work, on_crash, jobs)
             if isinstance(jobs, str)
-            else Workers(work, on_crash, jobs)
+            else Workers(work, on_crash, jobs, tidy=sweep_beside)
         ) as workers:
             for task in tasks:
                 if isinstance(task, Outcome):
@@ -81,6 +83,11 @@ def run_tasks(
 def save_results(results: list[Done], index: Index) -> None:
     index.put([done.record for done in results if done.record])
     index.remove([done.outcome.path for done in results if done.forget])
+
+
+def sweep_beside(tasks: list[Task]) -> None:
+    for folder in {os.path.dirname(task.path) for task in tasks}:
+        sweep_folder(list_folder(folder))
 
 
 def crashed(task: Task, how: str) -> Done:

@@ -88,15 +88,15 @@ def mirror_files(
         raise UsageError("the output would hold its own input", output, "name another folder")
     if os.path.lexists(output) and not os.path.isdir(output):
         raise UsageError("the output is not a folder", output)
-    if not tagger.dry_run:
-        for folder in walk_folders(output):
-            sweep_folder(folder)
     work, audit = Mirror(tagger, base, output), RegionAudit(tagger.catalog)
     tasks = list_files(roots, skip={output})
     outcomes = run_tasks(tasks, work, index, jobs, note_crashes=False, observe=audit.note)
     found = [each.path for each in tagger.catalog.sources if each.path not in tagger.catalog.opened]
     copies = {path: work.target_of(path) for path in found}
     yield from audit.annotate(outcomes, copies)
+    if not tagger.dry_run:
+        for folder in walk_folders(output):
+            sweep_folder(folder)
     describe_sources(copies.values(), index)
 
 

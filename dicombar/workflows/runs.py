@@ -56,8 +56,8 @@ def tag(
             yield from tag_files(roots, tagger, index, jobs)
         elif roots:
             yield from mirror_files(roots, resolve(output), tagger, index, jobs)
-    if settings.get("scheduler") and not dry_run:  # which does not say if a worker was killed
-        for root in [resolve(output)] if output else roots:
+    if settings.get("scheduler") and not (dry_run or output):  # a worker may have been killed
+        for root in roots:
             for folder in walk_folders(root):
                 sweep_folder(folder)
 

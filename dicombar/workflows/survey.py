@@ -19,13 +19,18 @@ class Task(NamedTuple):
     known: Record | None = None
 
 
-def list_files(roots: Sequence[str], skip: Collection[str] = ()) -> Iterator[Task | Outcome]:
+def list_files(
+    roots: Sequence[str],
+    skip: Collection[str] = (),
+    visit: Callable[[Folder], None] = lambda _: None,
+) -> Iterator[Task | Outcome]:
     """A task for every file, with no regard to any index."""
     for root in roots:
         if not os.path.isdir(root):
             yield Task(root)
             continue
         for folder in walk_folders(root, skip=skip):
+            visit(folder)
             yield from _unvisited(folder)
             yield from (Task(os.path.join(folder.path, name)) for name in folder.files)
 
@@ -39,6 +44,9 @@ def survey(
     """A task or an outcome for every file. Files that have gone leave the index."""
     mounts = index.mount_points()
     listings: dict[str, dict[str, Summary]] = {}
+    for above in {folder for root in roots for folder in ancestors(root)} - mounts:
+        if os.path.ismount(above):
+            index.add_mount_point(above)
     for root in roots:
         if os.path.isdir(root):
             yield from _survey_tree(root, index, settle, visit, mounts)

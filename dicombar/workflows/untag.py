@@ -3,7 +3,14 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from dicombar.files import Replacements, check_replaceable, edited_file, open_dicom, stamp_of
+from dicombar.files import (
+    Replacements,
+    check_replaceable,
+    edited_file,
+    open_dicom,
+    stamp_of,
+    sweep_folder,
+)
 from dicombar.index import Index
 from dicombar.workflows.batch import Done, run_tasks
 from dicombar.workflows.outcomes import Outcome, Status, outcome_of_error
@@ -13,7 +20,7 @@ from dicombar.workflows.survey import Task, list_files
 
 def untag_files(roots: Sequence[str], index: Index, jobs: int | None = None) -> Iterator[Outcome]:
     """Untagged files leave the index too."""
-    return run_tasks(list_files(roots), _untag_batch, index, jobs)
+    return run_tasks(list_files(roots, visit=sweep_folder), _untag_batch, index, jobs)
 
 
 def _untag_batch(tasks: Iterable[Task]) -> list[Done]:

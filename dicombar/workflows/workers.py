@@ -53,6 +53,7 @@ class Workers(Generic[T, R]):
 
     `work` returns one result for each item that it takes. The items of a batch that kills its
     worker are run again one at a time; `crashed` makes the result for one that kills it again.
+    `tidy` gets each batch that killed its worker, to clear away what it left.
     A DicombarError from `work` is no one item's fault, and is raised again in the caller.
     A program with threads of its own should not `fork`, and then `work` must be picklable.
     """
@@ -64,10 +65,12 @@ class Workers(Generic[T, R]):
         jobs: int | None = None,
         *,
         fork: bool = True,
+        tidy: Callable[[list[T]], None] = lambda _: None,
     ) -> None:
         if jobs is not None and jobs < 1:
             raise UsageError(f"jobs must be 1 or more, not {jobs}")
         self._work, self._crashed, self._fork = work, crashed, fork and sys.platform == "linux"
+        self._tidy = tidy
         self._jobs = jobs or count_cores() + 2  # the spare ones work while others wait for the disk
         self._queue: deque[T] = deque()
         self._suspects: deque[T] = deque()
@@ -141,6 +144,7 @@ class Workers(Generic[T, R]):
         except (EOFError, OSError):
             worker.pipe.close()
             worker.process.join()
+            self._tidy(batch)
             if alone:
                 return [self._crashed(batch[0], _describe_exit(worker.process.exitcode))]
             results = None

@@ -41,7 +41,9 @@ def run(bench: Bench) -> Table:
             {"first": first, "again": _tag(tree, count, "unchanged"), "find": listing}
         )
         table.add(f"`tag`, {name}", f"{seconds['first'] / count * 1e6:.0f} µs a file")
-        again = max(seconds["again"] - start["one"], 1e-6)
+        if (again := seconds["again"] - start["one"]) <= 0:
+            table.notes.append(f"No repeated run for {name}: it is lost in the noise of start-up.")
+            continue
         table.compare(
             f"`tag` again, less start-up, {name}",
             again,

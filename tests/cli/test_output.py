@@ -1,0 +1,75 @@
+"""Text from files and their names stays text in a terminal, in JSON and in a spreadsheet."""
+
+import csv
+import io
+import os
+
+import pytest
+from pydicom import config
+
+import dicombar
+from tests.builders import picture, save, write_image
+
+ODD_NAMES = [
+    "-k",
+    "two  words",
+    'comma, "quote"',
+    "new\nline",
+    "\x1b[2Jclear\x07",
+    "胸部 é",
+    "100%_*?[a]",
+    os.fsdecode(b"latin-\xe9"),
+    "x" * 255,
+]
+
+
+@pytest.fixture
+def query(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return write_image(tmp_path / "query.dcm")
+
+
+@pytest.fixture
+def odd(tmp_path, query):
+    return [
+        write_image(tmp_path / "odd" / name / name, picture(n)) for n, name in enumerate(ODD_NAMES)
+    ]
+
+
+def table_of(done):
+    return list(csv.DictReader(io.StringIO(done.stdout)))
+
+
+def test_json_gives_any_file_name_back(cli, odd, query):
+    paths = set(map(str, odd))
+    tagged = cli("tag", "odd", "--json").rows
+    assert {row["path"] for row in tagged if row["status"] == "tagged"} == paths
+    assert {row["path"] for row in cli("find", query, "--json").rows} == paths
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "ascii"])
+def test_no_file_name_steers_the_terminal(cli, odd, query, encoding):
+    save(odd[4].with_name("\x1b]0;title\x07.dcm"), query.read_bytes()[:-5])
+    done = cli("find", query, "odd", status=1, env={**os.environ, "PYTHONIOENCODING": encoding})
+    assert len(done.stdout.splitlines()) == 1 + len(odd)
+    assert (done.stdout + done.stderr).replace("\n", "").isprintable()
+    assert "\\x1b[2Jclear" in done.stdout and "\\x1b]0;title" in done.stderr
+
+
+def test_csv_has_one_row_for_each_hit(cli, odd, query):
+    table = table_of(cli("find", query, "odd", "--csv"))
+    assert len(table) == len(odd)
+    assert {str(path) for path in odd if path.name.isprintable()} <= {row["path"] for row in table}
+
+
+def test_csv_keeps_spaces_of_every_width(cli, tmp_path, query):
+    path = write_image(tmp_path / "胸部\u3000正面\u00a01.dcm")
+    assert [row["path"] for row in table_of(cli("find", query, path, "--csv"))] == [str(path)]
+
+
+def test_csv_holds_no_formula(cli, tmp_path, query):
+    with config.disable_value_validation():
+        write_image(tmp_path / "hit.dcm", Modality="=1+1", SeriesInstanceUID="@SUM(1)")
+    dicombar.tag("hit.dcm")
+    [row] = table_of(cli("find", query, "--csv"))
+    assert (row["modality"], row["series"]) == ("'=1+1", "'@SUM(1)")

@@ -1,0 +1,75 @@
+"""The pool of worker processes."""
+
+import os
+import signal
+
+import pytest
+
+import dicombar
+from dicombar.pixels import DicomFrames
+from dicombar.workflows.kinds import resolve_kinds
+from dicombar.workflows.survey import Task
+from dicombar.workflows.tag import Tagger
+from dicombar.workflows.workers import Workers, claim_memory
+from tests.builders import by_name, names, picture, write_image
+
+
+def square(numbers):
+    return [os.kill(os.getpid(), signal.SIGKILL) if n == 13 else n * n for n in numbers]
+
+
+def claim(sizes):
+    return [claim_memory(size) or size for size in sizes]
+
+
+def crashed(item, how):
+    return -1
+
+
+@pytest.mark.parametrize("fork", [True, False], ids=["forked", "spawned"])
+def test_a_crash_costs_one_item(fork):
+    with Workers(square, crashed, 2, fork=fork) as workers:
+        assert sorted(workers.map(range(40))) == [-1, *(n * n for n in range(40) if n != 13)]
+
+
+def test_an_item_too_large_to_share_the_memory_is_still_done():
+    with Workers(claim, crashed, 2) as workers:
+        assert sorted(workers.map([1, 2**60, 2, 3])) == [1, 2, 3, 2**60]
+
+
+def test_spawned_workers_tag_as_forked_ones_do(archive):
+    """As on macOS and Windows."""
+    with Workers(Tagger(resolve_kinds(None)), crashed, 1, fork=False) as workers:
+        results = list(workers.map(Task(str(path)) for path in archive.iterdir()))
+    assert {done.outcome.status for done in results} == {"tagged"}
+    assert set(by_name(dicombar.verify(archive)).values()) == {"ok"}
+
+
+@pytest.fixture
+def fatal(archive, monkeypatch):
+    """A file in the archive whose decoding kills the process."""
+
+    def grey(frames, number, decode=DicomFrames.grey):
+        if frames.shape == (13, 13):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return decode(frames, number)
+
+    monkeypatch.setattr(DicomFrames, "grey", grey)
+    return write_image(archive / "003-fatal.dcm", picture(shape=(13, 13)))
+
+
+def test_a_crashed_worker_leaves_no_temporary_files(archive, fatal):
+    dicombar.tag(archive, jobs=1)
+    assert not list(archive.glob(".*"))
+
+
+def test_a_decoder_that_crashes_costs_its_own_file(archive, query, fatal):
+    original = fatal.read_bytes()
+    outcomes = dicombar.tag(archive, jobs=1)
+    [failure] = [outcome for outcome in outcomes if outcome.status != "tagged"]
+    assert failure.path == str(fatal) and "crashed" in failure.reason
+    assert len(outcomes) == 7 and fatal.read_bytes() == original
+    hits = dicombar.find(query, archive)
+    assert (len(hits), names(hits.failures)) == (6, [fatal.name])
+    with pytest.raises(dicombar.DicombarError, match=r"fatal\.dcm: crashed"):
+        dicombar.find(fatal)
