@@ -32,6 +32,14 @@ _END_OF_META = 0x00030000
 _END_OF_HEADER = 0x7FE00000
 
 
+class _Trailer(dict[int, Span]):
+    """The elements from the pixel data on. The tail of an overwritten file adds none to them."""
+
+    def __setitem__(self, tag: int, span: Span) -> None:
+        if tag >= _END_OF_HEADER:
+            self.setdefault(tag, span)
+
+
 class DicomFile:
     """The elements before the pixel data are located at once, the rest by `walk_to_end`.
 
@@ -51,7 +59,7 @@ class DicomFile:
         self.encoding = _detect_encoding(self.read(self.start, 8))
         self.end = self._skip_command_set()
         """Where the elements located so far end."""
-        self._walk(_END_OF_HEADER)
+        self._walk(_END_OF_HEADER, self.spans)
 
     def __enter__(self) -> Self:
         return self
@@ -61,15 +69,15 @@ class DicomFile:
 
     def walk_to_end(self) -> None:
         """Locate the remaining elements. Stray bytes after whole pixel data are no damage."""
+        trailer = _Trailer()
         try:
-            self._walk(elements.DELIMITERS)
-            if self.pixel_tag is None and any(
-                chunk.strip(b"\0") for chunk in self.chunks(self.end, self.size)
-            ):
+            self._walk(elements.DELIMITERS, trailer)
+            if any(chunk.strip(b"\0") for chunk in self.chunks(self.end, self.size)):
                 raise DamagedFileError(f"malformed: no element starts at byte {self.end:,}")
         except DamagedFileError:
-            if self.pixel_tag is None:
+            if self.pixel_tag is None and trailer.keys().isdisjoint(PIXEL_TAGS):
                 raise
+        self.spans.update({tag: span for tag, span in trailer.items() if tag not in self.spans})
 
     @property
     def pixel_tag(self) -> int | None:
@@ -129,10 +137,8 @@ class DicomFile:
             tags = (tag for tag in self.spans if _END_OF_META <= tag < _END_OF_HEADER)
         return parse_excerpt(self.excerpt(tags), self.encoding)
 
-    def _walk(self, stop: int) -> None:
-        self.end = elements.walk(
-            self.file, self.end, self.size, self.encoding, self.spans, stop=stop
-        )
+    def _walk(self, stop: int, spans: dict[int, Span]) -> None:
+        self.end = elements.walk(self.file, self.end, self.size, self.encoding, spans, stop=stop)
 
     def _walk_meta(self) -> int:
         head = self.read(0, _PREAMBLE + 4)

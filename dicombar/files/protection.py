@@ -3,11 +3,13 @@
 import os
 import stat
 from collections.abc import Iterable
+from typing import Literal
 
 from dicombar.errors import ProtectedFileError
 from dicombar.files.dicomfile import DicomFile
 
 _MAC_PARAMETERS, _SIGNATURES = 0x4FFE0001, 0xFFFAFFFA
+_FIRST_TIFF_TAGS = (254, 255, 256)  # entries are sorted, and 256, the width, is required
 
 
 def check_replaceable(path: str) -> None:
@@ -26,19 +28,26 @@ def check_replaceable(path: str) -> None:
 
 def check_editable(dicom: DicomFile, tags: Iterable[int]) -> None:
     """Raise ProtectedFileError if editing these elements would break something in the file."""
-    if _is_also_tiff(dicom):
+    edited = set(tags)
+    if _is_also_tiff(dicom, edited):
         raise ProtectedFileError("also a TIFF file, whose offsets would shift")
-    if _SIGNATURES in dicom.spans and _may_be_signed(dicom, set(tags)):
+    if _SIGNATURES in dicom.spans and _may_be_signed(dicom, edited):
         raise ProtectedFileError("its digital signature would break")
 
 
-def _is_also_tiff(dicom: DicomFile) -> bool:
+def _is_also_tiff(dicom: DicomFile, edited: set[int]) -> bool:
     """Many preambles only look like TIFF: a live one has its first directory inside the file."""
     head = dicom.read(0, 16)
     field = {b"II*\0": head[4:8], b"MM\0*": head[4:8], b"II+\0": head[8:], b"MM\0+": head[8:]}
     if head[:4] not in field:
         return False
-    offset = int.from_bytes(field[head[:4]], "little" if head.startswith(b"II") else "big")
+    order: Literal["little", "big"] = "little" if head.startswith(b"II") else "big"
+    offset = int.from_bytes(field[head[:4]], order)
+    # Tagging may have grown the file past a dead offset: in that stretch, look for the directory.
+    grown = len(dicom.excerpt(tag for tag in edited if tag & 0xFFFF))
+    if dicom.size - grown <= offset < dicom.size:
+        first_entry = offset + (8 if b"+" in head[:4] else 2)
+        return int.from_bytes(dicom.read(first_entry, 2), order) in _FIRST_TIFF_TAGS
     return 8 <= offset < dicom.size
 
 

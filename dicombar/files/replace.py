@@ -10,7 +10,6 @@ import errno
 import os
 import stat
 import sys
-import tempfile
 from collections.abc import Iterable
 from typing import BinaryIO, NamedTuple, Self
 
@@ -20,6 +19,7 @@ if sys.platform != "win32":
     import fcntl
 
 _PREFIX, _SUFFIX = ".dicombar-", ".tmp"
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
 def stamp_of(status: os.stat_result) -> str:
@@ -39,20 +39,26 @@ class Replacements:
 
     def __init__(self) -> None:
         self._staged: list[_Staged] = []
+        self._temporaries: list[str] = []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        while self._staged:
-            _discard(self._staged.pop())
+        for staged in self._staged:
+            _close(staged.file)
+        for temporary in self._temporaries:
+            _remove(temporary)
+        self._staged, self._temporaries = [], []
 
     def stage(self, target: str, pieces: Iterable[bytes], *, expect: str | None, like: str) -> None:
         """Write `pieces` for `target`, which must still have the stamp `expect` (None: not exist).
 
         A file that replaces `like` takes all its attributes; a copy of `like` takes its mode.
         """
-        descriptor, temporary = tempfile.mkstemp(_SUFFIX, _PREFIX, os.path.dirname(target))
+        temporary = os.path.join(os.path.dirname(target), _PREFIX + os.urandom(8).hex() + _SUFFIX)
+        self._temporaries.append(temporary)  # before it exists, since a signal may come any time
+        descriptor = os.open(temporary, _CREATE, 0o600)
         file = open(descriptor, "wb", buffering=65536)  # noqa: SIM115 - open until the commit
         self._staged.append(_Staged(file, temporary, target, expect))
         try:
@@ -65,7 +71,8 @@ class Replacements:
                 os.chmod(temporary, os.stat(like).st_mode & 0o777 | stat.S_IWUSR)
             start_writeback(descriptor)
         except BaseException:
-            _discard(self._staged.pop())
+            _close(self._staged.pop().file)
+            _remove(temporary)
             raise
 
     def commit(self) -> dict[str, str | OSError | FileChangedError]:
@@ -156,11 +163,14 @@ def _swap(staged: _Staged) -> str:
     return stamp_of(os.fstat(staged.file.fileno()))
 
 
-def _discard(staged: _Staged) -> None:
+def _close(file: BinaryIO) -> None:
     with contextlib.suppress(OSError):
-        staged.file.close()
+        file.close()
+
+
+def _remove(temporary: str) -> None:
     with contextlib.suppress(OSError):
-        os.unlink(staged.temporary)
+        os.unlink(temporary)
 
 
 def _try_lock(descriptor: int) -> bool:

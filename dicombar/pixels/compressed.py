@@ -44,7 +44,10 @@ def compressed_reader(
 
 def yields_rgb(syntax: str, layout: Layout) -> bool:
     """Whether the decoder itself undoes the colour transform that the header names."""
-    return _CODECS.get(syntax) is _lossy_jpeg or layout.photometric in ("YBR_ICT", "YBR_RCT")
+    codec = _CODECS.get(syntax)
+    if codec is _jpeg_xl and layout.photometric == "YBR_FULL_422":
+        return True
+    return codec in (_lossy_jpeg, _repacked_jpeg) or layout.photometric in ("YBR_ICT", "YBR_RCT")
 
 
 def _group_by_frame(dicom: DicomFile, fragments: list[Span], frames: int) -> list[list[Span]]:
@@ -67,11 +70,16 @@ def _room_for(layout: Layout) -> memoryview:
     return np.empty(layout.size * max(2, layout.dtype.itemsize), np.uint8).data
 
 
-def _jpeg(data: bytes, layout: Layout, **colours: str) -> NDArray[Any]:
-    """libjpeg paints the missing part of a stream mid-grey and reports nothing."""
+def _end_of_image(data: bytes) -> int:
     end = data.rfind(_END_OF_IMAGE)
     if end < 0 or data.find(_START_OF_SCAN, end) >= 0:
         raise ValueError("the JPEG stream is cut short")
+    return end
+
+
+def _jpeg(data: bytes, layout: Layout, **colours: str) -> NDArray[Any]:
+    """libjpeg paints the missing part of a stream mid-grey and reports nothing."""
+    end = _end_of_image(data)
     samples: NDArray[Any] = imagecodecs.jpeg_decode(data, out=_room_for(layout), **colours)
     if int(samples.flat[-1]).bit_count() == 1:  # 2**(precision - 1) is that grey
         # A whole stream never reads past its end, so what is appended cannot change it.
@@ -100,6 +108,7 @@ def _lossless_jpeg(data: bytes, layout: Layout) -> NDArray[Any]:
 
 
 def _jpeg_ls(data: bytes, layout: Layout) -> NDArray[Any]:
+    _end_of_image(data)  # CharLS can spin for seconds on a stream that has none
     return np.asarray(imagecodecs.jpegls_decode(data, out=_room_for(layout)))
 
 
@@ -109,6 +118,11 @@ def _jpeg_2000(data: bytes, layout: Layout) -> NDArray[Any]:
 
 def _jpeg_xl(data: bytes, layout: Layout) -> NDArray[Any]:
     return np.asarray(imagecodecs.jpegxl_decode(data, out=_room_for(layout)))
+
+
+def _repacked_jpeg(data: bytes, layout: Layout) -> NDArray[Any]:
+    """JPEG XL restores the JPEG stream bit for bit, but would round its pixels differently."""
+    return _lossy_jpeg(bytes(imagecodecs.jpegxl_decode_jpeg(data)), layout)
 
 
 def _rle(data: bytes, layout: Layout) -> NDArray[Any]:
@@ -149,7 +163,8 @@ _CODECS: dict[str, Codec] = {
         (_lossless_jpeg, "4.57 4.70"),
         (_jpeg_ls, "4.80 4.81"),
         (_jpeg_2000, "4.90 4.91 4.92 4.93 4.201 4.202 4.203"),
-        (_jpeg_xl, "4.110 4.111 4.112"),
+        (_jpeg_xl, "4.110 4.112"),
+        (_repacked_jpeg, "4.111"),
         (_rle, "5"),
         (_deflated, "8.1"),
     )

@@ -14,6 +14,7 @@ from dicombar.pixels.grey import Grey, luminance, normalise
 from dicombar.pixels.layout import check_size
 
 _SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_ORIENTATION, _TURNS = 0x0112, (5, 6, 7, 8)  # the EXIF values that swap rows and columns
 
 
 def is_picture(head: bytes) -> bool:
@@ -28,7 +29,11 @@ class PictureFrames:
         with _blaming_the_picture():
             self._image = image = Image.open(file, formats=("PNG", "JPEG", "TIFF"))
             self.count: int = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
-        self.shape = image.height, image.width
+            # The base method spares decoding a PNG. A TIFF states its size already turned.
+            turned = (
+                image.format != "TIFF" and Image.Image.getexif(image).get(_ORIENTATION) in _TURNS
+            )
+        self.shape = (image.width, image.height) if turned else (image.height, image.width)
         check_size(*self.shape, self.count)
 
     def grey(self, frame: int) -> Grey:
