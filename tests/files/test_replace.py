@@ -1,0 +1,107 @@
+"""Atomic, durable replacement."""
+
+import errno
+import os
+import stat
+
+import pytest
+
+from dicombar.errors import FileChangedError
+from dicombar.files import Replacements, list_folder, make_folders, stamp_of, sweep_folder
+from tests.builders import save, snapshot
+
+
+@pytest.fixture
+def old(tmp_path):
+    return save(tmp_path / "file", b"old")
+
+
+def stage(batch, path, pieces=(b"n", b"ew")):
+    batch.stage(str(path), pieces, expect=stamp_of(path.stat()), like=str(path))
+
+
+def replace(path):
+    with Replacements() as batch:
+        stage(batch, path)
+        return batch.commit()[str(path)]
+
+
+def test_a_commit_replaces_the_file_and_gives_its_stamp(old, tmp_path):
+    assert replace(old) == stamp_of(old.stat())
+    assert snapshot(tmp_path) == {"file": b"new"}
+
+
+def test_without_a_commit_nothing_changes(old, tmp_path):
+    with Replacements() as batch:
+        stage(batch, old)
+        assert old.read_bytes() == b"old"
+    assert snapshot(tmp_path) == {"file": b"old"}
+
+
+def test_a_failed_write_costs_that_file_alone(old, tmp_path):
+    def pieces():
+        yield b"half"
+        raise OSError(errno.EIO, "unreadable")
+
+    with Replacements() as batch:
+        stage(batch, save(tmp_path / "other", b"old"))
+        with pytest.raises(OSError, match="unreadable"):
+            stage(batch, old, pieces())
+        batch.commit()
+    assert snapshot(tmp_path) == {"file": b"old", "other": b"new"}
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_file_that_changed_meanwhile_is_left_as_it_is(old, tmp_path, deleted):
+    with Replacements() as batch:
+        stage(batch, old)
+        old.unlink() if deleted else old.write_bytes(b"theirs")
+        assert isinstance(batch.commit()[str(old)], FileChangedError)
+    assert snapshot(tmp_path) == ({} if deleted else {"file": b"theirs"})
+
+
+def test_a_new_file_does_not_overwrite_one_that_appeared(old, tmp_path):
+    target = tmp_path / "copy"
+    with Replacements() as batch:
+        batch.stage(str(target), [b"ours"], expect=None, like=str(old))
+        target.write_bytes(b"theirs")
+        assert isinstance(batch.commit()[str(target)], FileChangedError)
+    assert target.read_bytes() == b"theirs"
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664, 0o750])
+def test_the_mode_is_kept(old, mode):
+    old.chmod(mode)
+    replace(old)
+    assert stat.S_IMODE(old.stat().st_mode) == mode
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_the_owner_is_kept(old):
+    os.chown(old, 1234, 5678)
+    replace(old)
+    assert (old.read_bytes(), old.stat().st_uid, old.stat().st_gid) == (b"new", 1234, 5678)
+
+
+def test_extended_attributes_are_kept(old):
+    try:
+        os.setxattr(old, "user.origin", b"scanner")
+    except OSError:
+        pytest.skip("this file system has no extended attributes")
+    replace(old)
+    assert (old.read_bytes(), os.getxattr(old, "user.origin")) == (b"new", b"scanner")
+
+
+def test_a_sweep_takes_leftovers_and_spares_a_live_run(old, tmp_path):
+    save(tmp_path / ".dicombar-dead.tmp", b"half")
+    save(tmp_path / "notes.tmp", b"mine")
+    with Replacements() as batch:
+        stage(batch, old)
+        sweep_folder(list_folder(str(tmp_path)))
+        batch.commit()
+    assert snapshot(tmp_path) == {"file": b"new", "notes.tmp": b"mine"}
+
+
+def test_new_folders_get_the_mode_at_every_level(tmp_path):
+    make_folders(str(tmp_path / "a" / "b"), 0o700)
+    assert [stat.S_IMODE((tmp_path / name).stat().st_mode) for name in ("a", "a/b")] == [0o700] * 2
