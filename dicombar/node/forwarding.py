@@ -12,7 +12,13 @@ from dicombar.errors import DicombarError
 from dicombar.node.ledger import Delivery, LedgerError
 from dicombar.node.link import LinkError
 from dicombar.node.meta import Meta, read_meta
-from dicombar.node.negotiation import MAX_CONTEXTS, Context, describe_status, is_warning
+from dicombar.node.negotiation import (
+    MAX_CONTEXTS,
+    VERIFICATION,
+    Context,
+    describe_status,
+    is_warning,
+)
 from dicombar.node.report import Counts, cause_of, log
 from dicombar.node.sender import Sender
 from dicombar.node.settings import Destination, Settings
@@ -21,7 +27,9 @@ from dicombar.node.tagging import Isolated
 from dicombar.node.transcode import transcode
 
 _PLAIN_SYNTAXES = (ExplicitVRLittleEndian, ImplicitVRLittleEndian)
-_BATCH = MAX_CONTEXTS // (1 + len(_PLAIN_SYNTAXES))
+_BATCH = (MAX_CONTEXTS - 1) // (1 + len(_PLAIN_SYNTAXES))
+_ECHO = Context(VERIFICATION, ImplicitVRLittleEndian)
+"""Always proposed. A peer that likes no context may reject the lot, and so pass for being down."""
 _LINGER = 2  # seconds for which an idle association is kept
 _LOOK_EVERY = 0.5  # seconds; `--resend` changes the queue from another process
 _LONGEST_RECONNECT, _LONGEST_RETRY = 30, 3600
@@ -100,7 +108,7 @@ class Forwarder:
             self._give_up(delivery, "the file is no longer in the store")
         except DicombarError as error:
             self._give_up(delivery, cause_of(error), error.reason)
-        except (LinkError, OSError) as error:
+        except Exception as error:
             if self._sender:
                 self._sender.abort()
             self._sender = None
@@ -138,7 +146,7 @@ class Forwarder:
         # What was needed before will likely be needed again.
         earlier = self._sender.proposed if self._sender else ()
         self._release()
-        contexts = list(dict.fromkeys([*wanted, *earlier]))[:MAX_CONTEXTS]
+        contexts = list(dict.fromkeys([_ECHO, *wanted, *earlier]))[:MAX_CONTEXTS]
         self._sender = Sender(self._destination, self._settings, contexts)
         if self.trouble:
             log.info("%s: reached again", self.name)

@@ -11,8 +11,10 @@ import socket
 import struct
 import sys
 import time
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 MAX_PDU = 2**20
 """The largest PDU that we ask for. Longer P-DATA is accepted too, since none is held whole."""
@@ -50,7 +52,7 @@ class Link:
         self.peer_max_pdu = 0
         """As negotiated; 0 is no limit."""
         self._wire = _Wire(connection, timeout)
-        self._reader = io.BufferedReader(self._wire)
+        self._reader = io.BufferedReader(self._wire, _PIECE)
         self._left_in_pdu = 0
 
     @property
@@ -177,12 +179,7 @@ class _Wire(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        with self._waiting():
-            if sys.platform == "linux":
-                # A sender with Nagle's algorithm on waits for our ACK, which would be held back
-                # for 40 ms. The kernel keeps clearing this option.
-                self._connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-            count = self._connection.recv_into(buffer)
+        count = self._wait_for(self._receive_into, buffer)
         self._received += count
         if self._received >= _PROGRESS:
             self._waited, self._received = 0, 0
@@ -191,15 +188,20 @@ class _Wire(io.RawIOBase):
         return count
 
     def send(self, data: bytes) -> None:
-        with self._waiting():
-            self._connection.sendall(data)
+        self._wait_for(self._connection.sendall, data)
         self._waited, self._received = 0, 0
 
-    @contextlib.contextmanager
-    def _waiting(self) -> Iterator[None]:
+    def _receive_into(self, buffer: Any) -> int:
+        if sys.platform == "linux":
+            # A sender with Nagle's algorithm on waits for our ACK, which would be held back for
+            # 40 ms. The kernel keeps clearing this option.
+            self._connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+        return self._connection.recv_into(buffer)
+
+    def _wait_for(self, transfer: Callable[[Any], T], data: Any) -> T:
         self._waiting_since = time.monotonic()
         try:
-            yield
+            return transfer(data)
         except OSError as error:
             raise LinkError(error.strerror or "timed out") from error
         finally:

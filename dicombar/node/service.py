@@ -109,6 +109,7 @@ class Node(contextlib.ExitStack):
     def _keep(self, meta: Meta, pieces: Iterable[bytes]) -> None:
         if entry := self.store.receive(meta, pieces):
             self._tagging.submit(entry)
+            self._tagging.keep_pace()
 
     def _wake_forwarders(self) -> None:
         for forwarder in self._forwarders:

@@ -7,6 +7,7 @@ import itertools
 import os
 import re
 import shutil
+import sys
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
@@ -32,7 +33,7 @@ from dicombar.node.tagging import digest_of_content
 
 _CLASS, _INSTANCE, _STUDY, _SERIES = 0x00080016, 0x00080018, 0x0020000D, 0x0020000E
 _SAFE_UID = re.compile(r"[0-9][0-9.]{0,63}")
-_CHECK_SPACE_EVERY = 16 * 2**20
+_STRETCH = 2**20
 
 
 class Store:
@@ -94,9 +95,7 @@ class Store:
         """Make the object durable, or raise Refusal. Gives None if it was here already."""
         try:
             with self.spool() as (file, spooled):
-                file.write(meta.encode())
-                file.writelines(self._while_there_is_room(pieces))
-                file.flush()
+                self._write(file, itertools.chain([meta.encode()], pieces))
                 stem = _stem_for(spooled, meta)
                 sync_file(file.fileno())
                 with self._lock_of(meta.instance):
@@ -200,15 +199,24 @@ class Store:
     def _lock_of(self, instance: str) -> threading.Lock:
         return self._instance_locks[hash(instance) % len(self._instance_locks)]
 
-    def _while_there_is_room(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
-        unchecked = _CHECK_SPACE_EVERY
+    def _write(self, file: BinaryIO, pieces: Iterable[bytes]) -> None:
+        self._check_room(0)
+        written = started = 0
         for piece in pieces:
-            if unchecked >= _CHECK_SPACE_EVERY:
-                unchecked = 0
-                if self.is_full():
-                    raise Refusal(Status.OUT_OF_RESOURCES, "free space is below the floor")
-            unchecked += len(piece)
-            yield piece
+            written += file.write(piece)
+            if written - started >= _STRETCH:
+                self._check_room(written)  # for the tagged copy
+                if sys.platform == "linux":
+                    # The disk works while more arrives. Only these pages are named, which are
+                    # dirty and so stay in the cache for the tagger.
+                    advice = os.POSIX_FADV_DONTNEED
+                    os.posix_fadvise(file.fileno(), started, written - started, advice)
+                started = written
+        file.flush()
+
+    def _check_room(self, size: int) -> None:
+        if self.free_space() - size < self._floor:
+            raise Refusal(Status.OUT_OF_RESOURCES, "free space is below the floor")
 
 
 def safe_name(value: str) -> str:

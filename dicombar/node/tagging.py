@@ -33,6 +33,7 @@ T = TypeVar("T")
 
 _BATCH, _BATCH_BYTES = 24, 16 * 2**20
 _GATHER = 0.05  # seconds to wait for a batch, whose files share their syncs and an index commit
+_MAX_LAG = 0.3  # seconds that objects may wait before senders are slowed
 _PATIENCE = 600  # seconds that a decoder gets for one object, and one more for each megabyte
 _COUNTED_AS = {Status.TAGGED: "tagged", Status.UNCHANGED: "tagged", Status.SKIPPED: "no_image"}
 
@@ -57,8 +58,9 @@ class Tagging:
         self._on_examined = on_examined
         self._work = _Work(tagger, settings.index)
         self._lanes = settings.jobs or min(8, max(2, count_cores()))
-        self._waiting: deque[Entry] = deque()
-        self._arrived = threading.Condition()
+        self._waiting: deque[tuple[Entry, float]] = deque()  # each with when it came
+        lock = threading.Lock()
+        self._arrived, self._taken = threading.Condition(lock), threading.Condition(lock)
         self._gathering = threading.Lock()
         self._closing = False
 
@@ -76,9 +78,18 @@ class Tagging:
 
     def submit(self, entry: Entry) -> None:
         with self._arrived:
-            self._waiting.append(entry)
+            self._waiting.append((entry, time.monotonic()))
             if len(self._waiting) in (1, _BATCH):
                 self._arrived.notify()
+
+    def keep_pace(self) -> None:
+        """Hold a sender briefly while tagging lags, so that what is answered is soon findable."""
+
+        def is_in_step() -> bool:
+            return not self._waiting or time.monotonic() - self._waiting[0][1] < _MAX_LAG
+
+        with self._taken:
+            self._taken.wait_for(is_in_step, _MAX_LAG)
 
     def close(self) -> None:
         """The lanes end when nothing waits."""
@@ -103,11 +114,12 @@ class Tagging:
             self._arrived.wait_for(lambda: self._waiting or self._closing)
             self._arrived.wait_for(lambda: len(self._waiting) >= _BATCH or self._closing, _GATHER)
             while self._waiting and len(batch) < _BATCH:
-                path = os.path.join(self._root, self._waiting[0].path)
+                path = os.path.join(self._root, self._waiting[0][0].path)
                 size += _size_of(path)
                 if batch and size > _BATCH_BYTES:
                     break
-                batch[path] = self._waiting.popleft()
+                batch[path] = self._waiting.popleft()[0]
+            self._taken.notify_all()
         return batch
 
     def _note(self, outcomes: dict[int, Outcome]) -> None:

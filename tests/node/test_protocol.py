@@ -1,0 +1,135 @@
+"""Framing, command sets and negotiation, held against pynetdicom's."""
+
+import contextlib
+import io
+import socket
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydicom import uid
+from pynetdicom import ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, sop_class
+from pynetdicom.dsutils import decode
+from pynetdicom.pdu import P_DATA_TF
+
+from dicombar.node.link import Link, LinkError
+from dicombar.node.messages import Status, decode_command, response_to, store_request
+from dicombar.node.negotiation import (
+    Context,
+    choose_syntax,
+    consider,
+    is_storage_class,
+    propose,
+)
+from dicombar.node.store import safe_name
+from tests.node.peers import CT, EXPLICIT, IMPLICIT
+
+
+@contextlib.contextmanager
+def connected():
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        socket.create_connection(server.getsockname()) as near,
+        server.accept()[0] as far,
+    ):
+        yield Link(near, 30), far
+
+
+@given(st.lists(st.binary(max_size=80), max_size=6), st.integers(8, 100))
+def test_pynetdicom_reads_our_fragments(pieces, max_pdu):
+    with connected() as (link, far):
+        link.peer_max_pdu = max_pdu
+        link.send_data(3, pieces)
+        link.close()
+        with far.makefile("rb") as stream:
+            values = []
+            while header := stream.read(6):
+                length = int.from_bytes(header[2:], "big")
+                assert length <= max_pdu
+                pdu = P_DATA_TF()
+                pdu.decode(header + stream.read(length))
+                values += pdu.to_primitive().presentation_data_value_list
+    assert b"".join(value[1:] for _, value in values) == b"".join(pieces)
+    assert [(n, value[0]) for n, value in values] == [(3, 0)] * (len(values) - 1) + [(3, 2)]
+
+
+@given(st.lists(st.binary(max_size=40), min_size=1, max_size=5), st.integers(1, 5))
+def test_fragments_may_share_pdus_in_any_way(pieces, per_pdu):
+    values = [b"\1com", b"\3mand", *(b"\0" + piece for piece in pieces), b"\2"]
+    with connected() as (link, far):
+        for start in range(0, len(values), per_pdu):
+            primitive = P_DATA_TF().to_primitive()
+            primitive.presentation_data_value_list = [[5, v] for v in values[start:][:per_pdu]]
+            far.sendall(P_DATA_TF(primitive).encode())
+        assert link.receive_command() == (5, b"command")
+        assert b"".join(link.receive_data(5)) == b"".join(pieces)
+
+
+@given(st.integers(0, 60), st.binary(max_size=60))
+def test_noise_is_a_link_error(length, noise):
+    with connected() as (link, far), pytest.raises(LinkError):
+        far.sendall(b"\4\0" + length.to_bytes(4, "big") + noise)
+        far.shutdown(socket.SHUT_WR)
+        while True:
+            decode_command(link.receive_command()[1])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@given(st.data())
+def test_a_damaged_request_or_command_raises_nothing_else(data):
+    for parse, whole in [
+        (consider, propose("A", "B", [Context(CT, EXPLICIT)])),
+        (decode_command, store_request(1, CT, "1.2")),
+    ]:
+        damaged = bytearray(whole)
+        damaged[data.draw(st.integers(0, len(whole) - 1))] = data.draw(st.integers(0, 255))
+        with contextlib.suppress(LinkError):
+            assert parse(bytes(damaged))
+
+
+def test_pydicom_reads_our_response():
+    request = decode_command(store_request(513, CT, "1.2.3"))
+    encoded = response_to(request, Status.OUT_OF_RESOURCES, "odd")
+    response = decode(io.BytesIO(encoded), True, True)
+    assert response.CommandGroupLength == len(encoded) - 12
+    assert (response.CommandField, response.MessageIDBeingRespondedTo) == (0x8001, 513)
+    assert (response.Status, response.ErrorComment) == (0xA700, "odd")
+    assert (response.AffectedSOPClassUID, response.AffectedSOPInstanceUID) == (CT, "1.2.3")
+
+
+def test_every_storage_class_and_no_other_service():
+    assert all(is_storage_class(each.abstract_syntax) for each in AllStoragePresentationContexts)
+    assert is_storage_class(sop_class.HangingProtocolStorage)
+    assert is_storage_class("1.2.840.10008.5.1.4.1.1.6")  # retired ultrasound
+    others = [
+        sop_class.StorageCommitmentPushModel,
+        sop_class.StudyRootQueryRetrieveInformationModelFind,
+        sop_class.ModalityPerformedProcedureStep,
+    ]
+    assert not consider(propose("A", "B", [Context(each, IMPLICIT) for each in others])).contexts
+
+
+def test_every_syntax_is_taken_when_it_is_the_only_one():
+    contexts = [Context(CT, syntax) for syntax in [*ALL_TRANSFER_SYNTAXES, "1.2.840.113619.5.2"]]
+    assert list(consider(propose("A", "B", contexts)).contexts.values()) == contexts
+
+
+@pytest.mark.parametrize(
+    ("offered", "chosen"),
+    [
+        (ALL_TRANSFER_SYNTAXES, EXPLICIT),
+        ([uid.JPEGBaseline8Bit, IMPLICIT], IMPLICIT),
+        ([uid.JPEG2000, uid.JPEGLSNearLossless, uid.RLELossless], uid.RLELossless),
+        ([IMPLICIT, uid.JPEGLosslessSV1], uid.JPEGLosslessSV1),
+        ([IMPLICIT, uid.ExplicitVRBigEndian], uid.ExplicitVRBigEndian),
+    ],
+)
+def test_explicit_vr_is_preferred_and_lossy_never_asked_for(offered, chosen):
+    assert choose_syntax(offered) == chosen
+
+
+@given(st.text(), st.text("0123456789./"))
+def test_safe_names_are_plain_and_distinct(one, other):
+    for name in map(safe_name, (one, other)):
+        assert name[0].isalnum() and name.replace(".", "").isalnum() and len(name) <= 64
+    assert (safe_name(one) == safe_name(other)) == (one == other)
