@@ -106,7 +106,9 @@ def test_other_files_are_skipped_or_named_and_the_rest_are_done(archive):
     for done in ("tagged", "unchanged"):
         assert by_name(dicombar.tag(archive)) == {
             **{f"00{n}.dcm": done for n in range(6)},
-            "no extension": done, "cut.dcm": "failed", "dangling": "failed",
+            "no extension": done,
+            "cut.dcm": "failed",
+            "dangling": "failed",
             **dict.fromkeys(["notes.txt", "pipe", "loop"], "skipped"),
         }
     assert [snapshot(archive)[name] for name in ("cut.dcm", "notes.txt")] == [
@@ -171,8 +173,12 @@ def signer(need, tmp_path):
     run_tool(need("openssl"), "req", *options, "-keyout", key, "-out", certificate)
 
     def sign(path):
-        run_tool(need("dcmsign"), "-pw", "+s", key, certificate, path, tmp_path / "signed")
-        (tmp_path / "signed").replace(path)
+        signed = tmp_path / "signed"
+        for _ in range(500):  # dcmsign rejects a signature from the certificate's first second
+            run_tool(need("dcmsign"), "-pw", "+s", key, certificate, path, signed)
+            if holds(signed):
+                return signed.replace(path)
+        pytest.fail("dcmsign does not accept its own signature")
 
     def holds(path):
         verify = [need("dcmsign"), "--require-sig", "+cf", certificate, path]

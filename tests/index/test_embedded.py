@@ -1,0 +1,45 @@
+"""Where the embedded index lives, and who may read it."""
+
+import contextlib
+import sqlite3
+import stat
+
+import pytest
+
+from dicombar.errors import IndexAccessError
+from dicombar.index import open_index
+from tests.builders import save
+from tests.index.records import record
+
+
+def test_by_default_it_is_in_the_users_data_folder_and_private(tmp_path, monkeypatch):
+    monkeypatch.delenv("DICOMBAR_INDEX")
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    with open_index() as index:
+        index.put([record("/d/1")])
+        folder = tmp_path / "dicombar"
+        assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+        assert {stat.S_IMODE(each.stat().st_mode) for each in folder.iterdir()} == {0o600}
+
+
+def test_an_argument_outranks_the_environment(tmp_path, scratch_index):
+    with open_index() as usual, open_index(tmp_path) as named:
+        assert (usual.location, named.location) == (str(scratch_index), str(tmp_path))
+
+
+def test_a_damaged_index_says_that_it_may_be_deleted(tmp_path):
+    save(tmp_path / "index.sqlite", b"not a database" * 100)
+    with pytest.raises(IndexAccessError, match=r"damaged.*delete it"):
+        open_index(tmp_path)
+
+
+def test_a_later_format_asks_for_an_upgrade(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "index.sqlite")) as connection:
+        connection.execute("PRAGMA user_version = 999")
+    with pytest.raises(IndexAccessError, match="upgrade"):
+        open_index(tmp_path)
+
+
+def test_a_file_is_no_place_for_an_index(tmp_path):
+    with pytest.raises(IndexAccessError, match="--index"):
+        open_index(save(tmp_path / "file", b""))

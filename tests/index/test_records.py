@@ -1,0 +1,82 @@
+"""Keeping records, in every back end."""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+
+from dicombar.index import Probe, Record, Scope, State, open_index
+from tests.index.records import LONG, SHORT, code, found, record
+
+PROBE = Probe((code(SHORT, 0),))
+
+
+def test_an_empty_index_finds_nothing(index):
+    index.put([Record("/d/report", "", State.NO_IMAGE)])
+    assert index.is_empty()
+    assert index.get("/d/other") is None
+    assert index.nearest([PROBE], [SHORT], Scope(), 3) == [[]]
+    assert index.nearest_series([PROBE], [SHORT], Scope(), 3) == []
+
+
+@pytest.mark.parametrize(
+    "path", ["/top", "/d/it's; --", "/d%_/new\nline", "/\udcff/\udce9", "/胸/é"]
+)
+def test_a_record_comes_back_whole_after_reopening(new_location, path):
+    stored = record(path, [1] * 70, [SHORT, LONG], modality="CT", series="1.2")
+    stored = stored._replace(state=State.TAGGED, reason="why", unchecked=2**69 + 1)
+    with open_index(location := new_location()) as index:
+        index.put([stored])
+    with open_index(location) as index:
+        assert index.get(path) == stored
+        assert not index.is_empty()
+        assert index.remove([path]) == [path]
+
+
+def test_folders_and_listings_follow_the_records(index):
+    index.put([record(path) for path in ("/a/1", "/a/2", "/a/b/3", "/ab/4")])
+    assert index.folders("/a") == {"/a", "/a/b"}
+    assert {name: each.stamp for name, each in index.listing("/a").items()} == {
+        "1": "stamp",
+        "2": "stamp",
+    }
+    index.remove(["/a/b/3", "/a/1"])
+    assert index.folders() == {"/a", "/ab"}
+
+
+def test_a_mount_point_is_remembered_until_it_is_forgotten(index):
+    index.add_mount_point("/mnt/share")
+    index.add_mount_point("/mnt/share")
+    assert index.mount_points() == {"/mnt/share"}
+    index.remove(["/mnt"])
+    assert index.mount_points() == set()
+
+
+def test_the_index_may_be_written_while_its_records_are_read(index):
+    index.put([record(f"/d/{n}") for n in range(2100)])
+    paths = []
+    for each in index.records(Scope(["/d"])):
+        if not paths:
+            index.put([each._replace(stamp="new")])
+        paths.append(each.path)
+    assert sorted(paths) == sorted(f"/d/{n}" for n in range(2100))
+
+
+def write_and_read(location, writer):
+    with open_index(location) as index:
+        for turn in range(25):
+            index.put([record(f"/{writer}/{turn}-{n}", [writer, turn]) for n in range(4)])
+            index.remove([f"/{writer}/{turn}-{n}" for n in range(2)])
+            [matches] = index.nearest([PROBE], [SHORT], Scope(), 1000)
+            assert len(matches) % 4 == 0, "half of a write was seen"
+            for distance, each, frame in ((m.distance, m.record, m.frame) for m in matches):
+                assert distance == each.block.code(SHORT, frame)[0].bit_count()
+
+
+def test_processes_create_write_and_search_one_index_at_once(new_location):
+    location = new_location()
+    with ProcessPoolExecutor(4, multiprocessing.get_context("spawn")) as pool:
+        list(pool.map(write_and_read, [location] * 4, range(4)))
+    with open_index(location) as index:
+        [matches] = index.nearest([PROBE], [SHORT], Scope(), 1000)
+    assert len(set(found(matches))) == 4 * 25 * 2 * 2

@@ -1,0 +1,143 @@
+"""Search is exact, in every back end."""
+
+import random
+
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+from dicombar.index import Coverage, Probe, Record, Scope, State, open_index
+from tests.index.records import (
+    LATER,
+    LONG,
+    SHORT,
+    brute_force,
+    brute_force_series,
+    code,
+    found,
+    in_scope,
+    record,
+    searchable,
+)
+
+FOLDERS = ["/a", "/a/b", "/a b", "/ab", "/a%", "/é"]
+PATHS = [f"{folder}/{name}" for folder in FOLDERS for name in ("1", "10", "Z")]
+
+_values = st.sampled_from([0, 1, 2, 3, 7, 255])  # few, so that most distances tie
+_paths, _places = st.sampled_from(PATHS), st.sampled_from(FOLDERS + PATHS[::4])
+_images = st.builds(
+    record,
+    _paths,
+    st.lists(_values | _values | st.none(), min_size=1, max_size=3),
+    st.sampled_from([[SHORT, LONG], [SHORT, LONG, LATER], [SHORT], [LONG], [LATER]]),
+    modality=st.sampled_from(["CT", "MR", ""]),
+    patient=st.sampled_from(["p", "q", ""]),
+    series=st.sampled_from(["s", "t", "u", ""]),
+)
+_states = st.sampled_from([State.FAILED, State.NO_IMAGE])
+_others = st.builds(lambda path, state: Record(path, "", state), _paths, _states)
+_steps = st.tuples(
+    st.lists(_images, min_size=4, max_size=10),
+    st.lists(_others, max_size=2),
+    st.lists(_places, max_size=1),
+)
+_scopes = st.just(Scope()) | st.builds(
+    Scope,
+    st.lists(_places, max_size=3),
+    st.lists(st.sampled_from(FOLDERS), max_size=1),
+    st.sampled_from([[], ["CT"], ["CT", "MR"]]),
+)
+_exclusions = st.tuples(
+    st.lists(_paths, max_size=2), st.sampled_from(["", "s"]), st.sampled_from(["", "p"])
+)
+
+
+def assert_exact(index, records, values, schemes, scope, k, exclusions=()):
+    probes = [Probe(tuple(code(each, value) for each in schemes), *exclusions) for value in values]
+    for probe, matches in zip(probes, index.nearest(probes, schemes, scope, k), strict=True):
+        assert found(matches) == brute_force(records, probe, schemes, scope)[:k]
+    matches = index.nearest_series(probes, schemes, scope, k)
+    assert found(matches) == brute_force_series(records, probes, schemes, scope)[:k]
+    assert index.coverage(schemes, scope).searched == len(searchable(records, schemes, scope))
+
+
+@settings(max_examples=40, phases=[Phase.generate])  # shrinking a history takes minutes
+@given(
+    steps=st.lists(_steps, min_size=1, max_size=3),
+    values=st.lists(_values, min_size=1, max_size=4),
+    schemes=st.sampled_from([[SHORT], [LONG], [SHORT, LONG]]),
+    scope=_scopes,
+    k=st.sampled_from([1, 3, 100]),
+    exclusions=_exclusions,
+)
+def test_after_any_history_search_is_brute_force(new_location, steps, **search):
+    held = {}
+    with open_index(new_location()) as index:
+        for images, others, places in steps:
+            index.put(images + others)
+            held |= {each.path: each for each in images + others}
+            gone = sorted(path for path in held if places and in_scope(held[path], Scope(places)))
+            assert sorted(index.remove(places)) == gone
+            held = {path: each for path, each in held.items() if path not in gone}
+            assert_exact(index, held.values(), **search)
+        assert {path: index.get(path) for path in held} == held
+        listed = [each.path for each in index.records(Scope()) if each.block]
+        assert sorted(listed) == sorted(path for path in held if held[path].block)
+
+
+@pytest.mark.parametrize("k", [5, 30_000])
+def test_a_large_index_stays_exact_as_runs_of_files_come_and_go(index, k):
+    """Some 20,000 frames, so that files straddle whatever blocks a back end stores them in."""
+    draw = random.Random(0)
+
+    def files(folder, count, schemes):
+        return [
+            record(f"/{folder}/{n}", draw.randbytes(333), schemes, series=str(n % 7))
+            for n in draw.sample(range(count), count)
+        ]
+
+    early, middle, late = files("z", 5, [SHORT]), files("m", 50, [SHORT]), files("a", 9, [SHORT])
+    index.put(early + middle + late)
+    assert_exact(index, early + middle + late, [0, 85], [SHORT], Scope(), k)
+    index.remove(["/m"])
+    assert_exact(index, early + late, [0, 85], [SHORT], Scope(), k)
+    index.remove(["/a"])
+    index.put(again := files("b", 22, [LATER]) + files("c", 3, [SHORT]))
+    assert_exact(index, early + again, [0, 85], [SHORT], Scope(), k)
+
+
+def test_each_of_many_probes_has_its_own_exclusions(index):
+    records = [record(f"/d/{n}", [n], series=str(n % 5), patient=str(n % 3)) for n in range(50)]
+    index.put(records)
+    probes = [
+        Probe((code(SHORT, n),), [f"/d/{n}"], str(n % 5) * (n % 2), str(n % 3) * (n > 20))
+        for n in range(50)
+    ]
+    expected = [brute_force(records, probe, [SHORT], Scope())[:4] for probe in probes]
+    assert [*map(found, index.nearest(probes, [SHORT], Scope(), 4))] == expected
+
+
+def test_a_series_is_ranked_by_the_median_of_nearest_distances(index):
+    index.put([record("/s/1", [0, 1, 255], series="s"), record("/t/1", [3], series="t")])
+    probes = [Probe((code(SHORT, value),)) for value in (0, 3, 7, 15)]
+    # Nearest in s: 0, 1, 2, 3. In t: 2, 0, 1, 2.
+    assert found(index.nearest_series(probes, [SHORT], Scope(), 5)) == [
+        (1.5, "/s/1", 1),
+        (1.5, "/t/1", 1),
+    ]
+
+
+def test_coverage_counts_what_cannot_be_searched(index):
+    index.put(
+        [
+            record("/d/cine", [1, None, 2]),
+            record("/d/later", [1], [LATER]),
+            Record("/d/broken", "", State.FAILED),
+            Record("/d/picture", "", State.PICTURE),
+            Record("/d/report", "", State.NO_IMAGE),
+            Record("/e/broken", "", State.FAILED),
+        ]
+    )
+    assert index.coverage([SHORT], Scope(["/d"])) == Coverage(
+        searched=2, lacking_kind=1, blank=1, failed_files=1, unindexed_pictures=1
+    )

@@ -1,0 +1,170 @@
+"""What `find` ranks, and what it leaves out."""
+
+import shutil
+import statistics
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import dicombar
+from dicombar.errors import DicombarError, UsageError
+from tests.builders import (
+    by_name,
+    look_alike,
+    names,
+    picture,
+    save,
+    snapshot,
+    write_image,
+    write_images,
+)
+
+
+def distance(first, second, kind="edge"):
+    parts = kind.split("+")
+    return sum(dicombar.barcode(first, k).distance(dicombar.barcode(second, k)) for k in parts)
+
+
+@pytest.mark.parametrize("kind", ["edge", "rbc8", "rbc32", "lbp", "edge+rbc4"])
+def test_hits_are_the_true_nearest_with_ties_by_path(archive, query, kind):
+    for name in ("z.dcm", "0.dcm", "A.dcm"):
+        shutil.copy(archive / "002.dcm", archive / name)
+    before = snapshot(archive)
+    hits = dicombar.find(query, archive, k=7, kind=kind)
+    expected = sorted((distance(query, path, kind), str(path)) for path in archive.iterdir())
+    assert [(hit.distance, hit.path) for hit in hits] == expected[:7]
+    assert names(hits[:4]) == ["0.dcm", "002.dcm", "A.dcm", "z.dcm"]
+    assert [hit.rank for hit in hits] == [*range(1, 8)]
+    assert all(hit.similarity == 1 - hit.distance / hit.bits for hit in hits)
+    assert snapshot(archive) == before
+
+
+def test_the_query_file_is_no_hit_but_its_copy_is(archive, tmp_path):
+    shutil.copy(archive / "002.dcm", archive / "copy.dcm")
+    (tmp_path / "link.dcm").symlink_to(archive / "002.dcm")
+    for query in (archive / "002.dcm", tmp_path / "link.dcm"):
+        hits = dicombar.find(query, archive)
+        assert (names(hits)[0], hits[0].distance, len(hits)) == ("copy.dcm", 0, 6)
+
+
+def test_paths_narrow_the_search_and_none_means_all(archive, query, tmp_path):
+    other = write_images(tmp_path / "archive 2", 2, first=10)[0].parent
+    dicombar.tag([archive, other])
+    assert len(dicombar.find(query)) == 8
+    assert len(dicombar.find(query, archive)) == 6
+    assert len(dicombar.find(query, [other, archive / "000.dcm"])) == 3
+
+
+def test_with_an_empty_index_the_current_folder_is_searched(archive, query, monkeypatch):
+    monkeypatch.chdir(archive)
+    assert names(dicombar.find(query, k=1)) == ["002.dcm"]
+
+
+@pytest.mark.parametrize(
+    ("filters", "expected"),
+    [
+        ({}, "series patient stranger anonymous"),
+        ({"other_series": True}, "patient stranger anonymous"),
+        ({"other_patients": True}, "stranger anonymous"),
+        ({"modality": "mr"}, "patient"),
+        ({"modality": ["CT", "US"], "other_series": True}, "stranger anonymous"),
+        ({"modality": "DX"}, ""),
+    ],
+)
+def test_filters(tmp_path, filters, expected):
+    own = {"PatientID": "A", "SeriesInstanceUID": "1.2", "Modality": "CT"}
+    write_image(tmp_path / "series", **own)
+    write_image(tmp_path / "patient", PatientID="A", Modality="MR")
+    write_image(tmp_path / "stranger", Modality="CT")
+    write_image(tmp_path / "anonymous", PatientID="", Modality="US")
+    hits = dicombar.find(write_image(tmp_path / "query", **own), tmp_path, **filters)
+    assert set(names(hits)) == set(expected.split())
+
+
+def test_two_empty_patient_ids_are_not_one_patient(tmp_path):
+    query, _ = write_images(tmp_path, 2, PatientID="")
+    assert len(dicombar.find(query, tmp_path, other_patients=True)) == 1
+
+
+def test_frames_count_from_one_as_hits_and_as_queries(archive, query, tmp_path):
+    cine = write_image(tmp_path / "cine.dcm", np.stack([0 * picture(), picture(4), picture(2)]))
+    assert [hit.frame for hit in dicombar.find(query, cine)] == [3, 2]
+    assert names(dicombar.find(cine, archive, k=1)) == ["004.dcm"]
+    assert names(dicombar.find(cine, archive, k=1, frame=3)) == ["002.dcm"]
+    with pytest.raises(UsageError, match=r"cine\.dcm: has no frame 4"):
+        dicombar.find(cine, archive, frame=4)
+
+
+def test_a_blank_image_is_neither_hit_nor_query(archive, query):
+    blank = write_image(archive / "blank.dcm", np.full((8, 8), 9, "u1"))
+    hits = dicombar.find(query, archive)
+    assert (len(hits), hits.coverage.blank) == (6, 1)
+    with pytest.raises(DicombarError, match=r"blank\.dcm: blank"):
+        dicombar.find(blank, archive)
+
+
+@pytest.mark.parametrize("form", ["PNG", "JPEG"])
+def test_the_query_may_be_a_picture(archive, tmp_path, form):
+    Image.fromarray(picture(3, (96, 80), 255)).save(tmp_path / "shot", form)
+    assert names(dicombar.find(tmp_path / "shot", archive, k=1)) == ["003.dcm"]
+
+
+def test_pictures_are_searched_once_they_are_indexed(archive, query):
+    Image.fromarray(look_alike(picture(2))).save(archive / "same.png")
+    assert by_name(dicombar.tag(archive))["same.png"] == "skipped"
+    assert dicombar.find(query, archive).coverage.unindexed_pictures == 1
+    before = snapshot(archive)
+    assert by_name(dicombar.add_to_index(archive))["same.png"] == "indexed"
+    dicombar.tag(archive)
+    hits = dicombar.find(query, archive)
+    assert (names(hits)[0], hits[0].distance) == ("same.png", 0)
+    assert snapshot(archive) == before
+
+
+def test_a_folder_of_queries_goes_on_past_a_bad_one(archive, tmp_path):
+    folder = write_images(tmp_path / "queries", 3, first=1)[0].parent
+    save(folder / "cut.dcm", (folder / "001.dcm").read_bytes()[:-9])
+    save(folder / "notes.txt", b"notes")
+    hits = dicombar.find(folder, archive, k=1)
+    assert [(hit.query, hit.path) for hit in hits] == [
+        (str(folder / f"00{n}.dcm"), str(archive / f"00{n}.dcm")) for n in (1, 2, 3)
+    ]
+    assert names(hits.failures) == ["cut.dcm"]
+
+
+def test_by_series_each_series_is_one_hit_at_the_median_distance(tmp_path):
+    queries = write_images(tmp_path / "query", 3, SeriesInstanceUID="1.0")
+    series = {
+        f"1.{first}": write_images(
+            tmp_path / "all" / str(first), 4, first=first, SeriesInstanceUID=f"1.{first}"
+        )
+        for first in (1, 2, 20)
+    }
+    expected = sorted(
+        (statistics.median(min(distance(q, path) for path in paths) for q in queries), uid)
+        for uid, paths in series.items()
+    )
+    hits = dicombar.find(tmp_path / "query", tmp_path / "all", by="series")
+    assert [(hit.distance, hit.series) for hit in hits] == expected
+    assert (hits[0].series, hits[0].distance) == ("1.1", 0)
+    assert names(dicombar.find(queries[1], by="series", k=1)) == ["001.dcm"]
+
+
+def test_a_tagged_file_is_ranked_from_its_header(archive, query, tmp_path):
+    """The pixels of a file that is no hit are never read, so their loss goes unnoticed."""
+    dicombar.tag(archive)
+    save(archive / "005.dcm", (archive / "005.dcm").read_bytes()[:-1000])
+    hits = dicombar.find(query, archive, k=1, index=tmp_path / "elsewhere")
+    assert (names(hits), hits.coverage.searched, hits.failures) == (["002.dcm"], 6, ())
+    hits = dicombar.find(query, archive, index=tmp_path / "elsewhere")
+    assert (len(hits), names(hits.failures)) == (5, ["005.dcm"])
+
+
+def test_images_without_the_kind_are_counted_not_hidden(archive, query):
+    dicombar.tag(archive)
+    dicombar.tag(archive / "000.dcm", kinds="rbc4")
+    hits = dicombar.find(query, kind="rbc4")
+    assert (names(hits), hits.coverage.lacking_kind) == (["000.dcm"], 5)
+    assert len(dicombar.find(query, archive, kind="rbc4")) == 6
+    assert len(dicombar.find(query, kind="rbc8")) == 6
