@@ -7,16 +7,19 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from dicombar.block import pack, unpack
 from dicombar.index.columns import Columns, slots_for
-from dicombar.index.model import Identity, Record, SourceRecord, State, Summary
+from dicombar.index.model import Record, SourceRecord, State, Summary
+from dicombar.index.packing import (
+    FIELDS,
+    SEARCHED,
+    bounds_of,
+    from_row,
+    join_path,
+    split_path,
+    to_row,
+)
 
-_SELECT = """
-SELECT slot, path, name, stamp, state, reason, unchecked, placed, block,
-       modality, patient, study, series, instance, frame_of_reference
-FROM files JOIN folders ON folders.id = folder
-"""
-_IN_COLUMNS = slice(-1 - len(Identity._fields), None)  # a row ends in the identity and the block
+_SELECT = f"SELECT path, name, {', '.join(FIELDS)} FROM files JOIN folders ON folders.id = folder"
 _FILE_NAMES = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _AT_PATH = "folder = (SELECT id FROM folders WHERE path = ?) AND name = ?"
 _AT_OR_BELOW = "(path = ? OR path >= ? AND path < ?)"
@@ -33,13 +36,13 @@ class Rows:
         folder_ids: dict[bytes, int] = {}
         new, rows, freed = [], [], []
         for record in {record.path: record for record in records}.values():
-            folder, name = _split(record.path)
+            folder, name = split_path(record.path)
             if folder not in folder_ids:
                 folder_ids[folder] = self._ensure_folder(folder)
-            row = (folder_ids[folder], name, *_to_row(record))
+            row = (folder_ids[folder], name, *to_row(record))
             query = "SELECT * FROM files WHERE folder = ? AND name = ?"
             old = self._execute(query, row[:2]).fetchone()
-            if old and old[_IN_COLUMNS] == row[_IN_COLUMNS]:
+            if old and old[SEARCHED] == row[SEARCHED]:
                 self._execute(f"REPLACE INTO files VALUES ({_marks(old)})", (*old[:2], *row))
                 continue
             if old:
@@ -54,20 +57,20 @@ class Rows:
         select = "SELECT slot, slots, path, name FROM files JOIN folders ON folders.id = folder"
         found: set[tuple[int, int, bytes, bytes]] = set()
         for path in paths:
-            found.update(self._execute(f"{select} WHERE {_AT_PATH}", _split(path)))
-            found.update(self._execute(f"{select} WHERE {_AT_OR_BELOW}", _bounds(path)))
+            found.update(self._execute(f"{select} WHERE {_AT_PATH}", split_path(path)))
+            found.update(self._execute(f"{select} WHERE {_AT_OR_BELOW}", bounds_of(path)))
             for table in ("mount_points", "sources"):
-                self._execute(f"DELETE FROM {table} WHERE {_AT_OR_BELOW}", _bounds(path))
+                self._execute(f"DELETE FROM {table} WHERE {_AT_OR_BELOW}", bounds_of(path))
         self._drop([row[:2] for row in found])
         self._connection.executemany(
             """DELETE FROM folders
                WHERE path = ? AND NOT EXISTS (SELECT 1 FROM files WHERE folder = id)""",
             {row[2:3] for row in found},
         )
-        return sorted(_join(*row[2:]) for row in found)
+        return sorted(join_path(*row[2:]) for row in found)
 
     def get(self, path: str) -> Record | None:
-        row = self._execute(f"{_SELECT} WHERE {_AT_PATH}", _split(path)).fetchone()
+        row = self._execute(f"{_SELECT} WHERE {_AT_PATH}", split_path(path)).fetchone()
         return _from_row(row) if row else None
 
     def get_by_slot(self, slot: int) -> Record:
@@ -90,7 +93,7 @@ class Rows:
 
     def slots_of(self, paths: Iterable[str]) -> list[int]:
         query = f"SELECT slot, slots FROM files WHERE {_AT_PATH}"
-        runs = (run for path in paths for run in self._execute(query, _split(path)))
+        runs = (run for path in paths for run in self._execute(query, split_path(path)))
         return [slot for first, count in runs for slot in range(first, first + count)]
 
     def listing(self, folder: str) -> dict[str, Summary]:
@@ -112,7 +115,7 @@ class Rows:
         self._connection.executemany("REPLACE INTO sources VALUES (?, ?, ?)", rows)
 
     def sources_under(self, root: str) -> list[SourceRecord]:
-        rows = self._execute(f"SELECT record FROM sources WHERE {_AT_OR_BELOW}", _bounds(root))
+        rows = self._execute(f"SELECT record FROM sources WHERE {_AT_OR_BELOW}", bounds_of(root))
         return [SourceRecord(*json.loads(record)) for (record,) in rows]
 
     def paths_of_source(self, owner: str) -> list[str]:
@@ -124,7 +127,7 @@ class Rows:
         if roots is None:
             return dict(self._execute("SELECT id, path FROM folders"))
         query = f"SELECT id, path FROM folders WHERE {_AT_OR_BELOW}"
-        return dict(row for root in roots for row in self._execute(query, _bounds(root)))
+        return dict(row for root in roots for row in self._execute(query, bounds_of(root)))
 
     def without_barcodes(self) -> list[tuple[int, int, int]]:
         """The slot, folder and state of each failed file and unindexed picture."""
@@ -162,46 +165,8 @@ class Rows:
         Columns(self._connection).vacate(runs)
 
 
-def _to_row(record: Record) -> tuple[Any, ...]:
-    block, unchecked = record.block, record.unchecked
-    return (
-        record.stamp,
-        int(record.state),
-        record.reason.encode(errors="replace").decode(),
-        " ".join(block.contents) if block else "",
-        unchecked.to_bytes((unchecked.bit_length() + 7) // 8),
-        json.dumps(record.placed) if record.placed else "",
-        *record.identity,
-        pack(block) if block else None,
-    )
-
-
 def _from_row(row: tuple[Any, ...]) -> Record:
-    _, folder, name, stamp, state, reason, unchecked, placed, block, *identity = row
-    return Record(
-        _join(folder, name),
-        stamp,
-        State(state),
-        reason,
-        Identity(*identity),
-        unpack(block) if block else None,
-        int.from_bytes(unchecked),
-        {owner: tuple(each) for owner, each in json.loads(placed).items()} if placed else {},
-    )
-
-
-def _split(path: str) -> tuple[bytes, bytes]:
-    return os.path.split(os.fsencode(path))
-
-
-def _join(folder: bytes, name: bytes) -> str:
-    return os.fsdecode(os.path.join(folder, name))
-
-
-def _bounds(folder: str) -> tuple[bytes, bytes, bytes]:
-    """The parameters of `_AT_OR_BELOW`."""
-    prefix = os.fsencode(os.path.join(folder, ""))
-    return os.fsencode(folder), prefix, prefix[:-1] + bytes([prefix[-1] + 1])
+    return from_row(join_path(*row[:2]), row[2:])
 
 
 def _marks(row: Sequence[object]) -> str:

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from dicombar.block import Scheme
 from dicombar.index.columns import SEGMENT, strips_of
 from dicombar.index.hamming import FAR, Leaders, distances_between
-from dicombar.index.model import Match, Probe, Record, Scope, key_of
+from dicombar.index.model import Match, Probe, Scope, key_of
+from dicombar.index.packing import match_at
 from dicombar.index.rows import Rows
 from dicombar.index.selection import Selection
 
@@ -122,7 +123,7 @@ class Scan:
     def _first(self, found: Iterable[tuple[float, int]], k: int) -> list[Match]:
         ranked = sorted((distance, *self._owner_of(slot), slot) for distance, slot in found)
         return [
-            _match(distance, self._record_at(first), slot - first)
+            match_at(distance, self._record_at(first), slot - first)
             for distance, _, first, slot in ranked[:k]
         ]
 
@@ -137,11 +138,3 @@ class Scan:
                     name: self._selection.columns.read(segment, name)[part] for name in names
                 }
                 yield _Segment(offsets + segment * SEGMENT, columns)
-
-
-def _match(distance: float, record: Record, position: int) -> Match:
-    """A file's slots hold its frames, then its regions."""
-    assert record.block is not None
-    if (roi := position + 1 - record.block.frames) < 1:
-        return Match(distance, record, position + 1)
-    return Match(distance, record, record.block.regions[roi - 1].frame, roi)

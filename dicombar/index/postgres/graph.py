@@ -1,0 +1,70 @@
+"""The HNSW graph of a table of barcodes, which approximate searches walk.
+
+A graph slows every later write and takes minutes to build. So none is made until a search asks
+for it, and then the server builds it alone, while searches stay exact and writers go on.
+"""
+
+import logging
+import select
+
+import psycopg
+from psycopg.pq import ExecStatus
+
+from dicombar.index.postgres.database import Database
+from dicombar.index.postgres.schema import GRAPH_LOCK, Connection, Family, read_tables, table_name
+
+_WIDEST = 64_000  # bits; pgvector's limit
+_PATIENCE = 1  # second, in which a small graph is built and a refusal arrives
+
+_log = logging.getLogger(__name__)
+
+
+def ensure_graph(database: Database, family: Family) -> bool:
+    """Whether the family's graph is ready. If it has none, its building starts."""
+    with database.transaction() as connection:
+        number = read_tables(connection).get(family)
+        if not number or family.scheme.bits > _WIDEST:
+            return False
+        if _is_valid(connection, number):
+            return True
+    with database.second_connection() as connection:
+        if _build(connection, number):
+            return True
+    _log.warning(
+        "The server is building a graph of the %s barcodes; until it is done, searches are exact.",
+        family.scheme.name,
+    )
+    return False
+
+
+def _build(connection: Connection, number: int) -> bool:
+    """Whether the graph was done in a moment. If not, the server goes on after we hang up."""
+    [(ours,)] = connection.execute("SELECT pg_try_advisory_lock(%s, %s)", [GRAPH_LOCK, number])
+    if (valid := _is_valid(connection, number)) or not ours:
+        return bool(valid)
+    # Nothing may end the build early: a timeout, or a notice that finds nobody to receive it.
+    connection.execute(
+        """SET lock_timeout = 0; SET statement_timeout = 0; SET client_min_messages = error;
+           SET client_connection_check_interval = 0"""
+    )
+    table = table_name(number)
+    if valid is not None:
+        _log.warning("The last building of the graph did not finish; the server's log says why.")
+        connection.execute(f"DROP INDEX CONCURRENTLY {table}_graph")
+    connection.execute(f"ANALYZE {table}")
+    create = f"CREATE INDEX CONCURRENTLY {table}_graph ON {table} USING hnsw (code bit_hamming_ops)"
+    connection.pgconn.send_query(create.encode())
+    if not select.select([connection.fileno()], [], [], _PATIENCE)[0]:
+        return False
+    result = connection.pgconn.get_result()
+    if result and result.status != ExecStatus.COMMAND_OK:
+        raise psycopg.errors.error_from_result(result)
+    return True
+
+
+def _is_valid(connection: Connection, number: int) -> bool | None:
+    """None if there is no graph; False while it is built, and after that failed."""
+    query = "SELECT (SELECT indisvalid FROM pg_index WHERE indexrelid = to_regclass(%s))"
+    valid: bool | None
+    [(valid,)] = connection.execute(query, [f"{table_name(number)}_graph"])
+    return valid

@@ -1,0 +1,143 @@
+"""The index's interface, as a transaction for each call."""
+
+import contextlib
+import os
+import socket
+from collections.abc import Collection, Iterator, Sequence
+
+from dicombar.block import Scheme
+from dicombar.index.interface import Index
+from dicombar.index.model import (
+    Coverage,
+    Match,
+    Probe,
+    Record,
+    Scope,
+    SeriesSummary,
+    SourceRecord,
+    State,
+    Summary,
+)
+from dicombar.index.postgres.database import Database
+from dicombar.index.postgres.graph import ensure_graph
+from dicombar.index.postgres.reading import Reader
+from dicombar.index.postgres.schema import Family
+from dicombar.index.postgres.search import Search
+from dicombar.index.postgres.url import Url
+from dicombar.index.postgres.writing import Writer
+
+_PAGE = 2000  # records
+
+
+class PostgresIndex(Index):
+    """Paths are this host's. A search or a count with no roots covers the other hosts too."""
+
+    def __init__(self, url: str) -> None:
+        parsed = Url.parse(url)
+        self.location, self._database = parsed.shown, Database(parsed)
+        self._host = os.fsencode(os.environ.get("DICOMBAR_HOST") or socket.gethostname())
+
+    def close(self) -> None:
+        self._database.close()
+
+    def is_empty(self) -> bool:
+        with self._reading() as reader:
+            return not reader.column("SELECT 1 FROM tallies WHERE frames > 0 LIMIT 1")
+
+    def put(self, records: Sequence[Record]) -> None:
+        if records:
+            with self._writing() as writer:
+                writer.put(records)
+
+    def get(self, path: str) -> Record | None:
+        with self._reading() as reader:
+            return reader.get(path)
+
+    def get_by_key(self, key: int) -> Record | None:
+        with self._reading() as reader:
+            return reader.get_by_key(key)
+
+    def list_series(self, scope: Scope, start: int, count: int) -> tuple[int, list[SeriesSummary]]:
+        with self._reading() as reader:
+            return reader.list_series(scope, start, count)
+
+    def known_series(self, uids: Collection[str]) -> set[str]:
+        with self._reading() as reader:
+            return reader.known_series(uids)
+
+    def records(self, scope: Scope) -> Iterator[Record]:
+        with self._reading() as reader:
+            files = reader.files_in(scope)
+        for start in range(0, len(files), _PAGE):  # no transaction is open while the caller works
+            with self._reading() as reader:
+                page = reader.records(files[start : start + _PAGE])
+            yield from page.values()
+
+    def remove(self, paths: Collection[str]) -> list[str]:
+        if not paths:
+            return []
+        with self._writing() as writer:
+            return writer.remove(paths)
+
+    def listing(self, folder: str) -> dict[str, Summary]:
+        with self._reading() as reader:
+            return reader.listing(folder)
+
+    def names(self, folder: str) -> set[str]:
+        return {name for name, each in self.listing(folder).items() if each.state != State.FAILED}
+
+    def put_sources(self, sources: Sequence[SourceRecord]) -> None:
+        if sources:
+            with self._writing() as writer:
+                writer.put_sources(sources)
+
+    def sources_under(self, root: str) -> list[SourceRecord]:
+        with self._reading() as reader:
+            return reader.sources_under(root)
+
+    def paths_of_source(self, owner: str) -> list[str]:
+        with self._reading() as reader:
+            return reader.paths_of_source(owner)
+
+    def folders(self, root: str | None = None) -> set[str]:
+        with self._reading() as reader:
+            return reader.folders(root or os.sep)
+
+    def mount_points(self) -> set[str]:
+        with self._reading() as reader:
+            return reader.mount_points()
+
+    def add_mount_point(self, folder: str) -> None:
+        with self._writing() as writer:
+            writer.add_mount_point(folder)
+
+    def coverage(self, schemes: Sequence[Scheme], scope: Scope) -> Coverage:
+        with self._reading() as reader:
+            return reader.coverage(schemes, scope)
+
+    def nearest(
+        self, probes: Sequence[Probe], schemes: Sequence[Scheme], scope: Scope, k: int
+    ) -> list[list[Match]]:
+        by_graph = (
+            scope.approximate
+            and len(schemes) == 1  # a graph knows one distance, not a sum of several
+            and ensure_graph(self._database, Family(schemes[0], scope.regions))
+        )
+        with self._reading() as reader:
+            return Search(reader, schemes, scope).nearest(probes, k, by_graph=by_graph)
+
+    def nearest_series(
+        self, probes: Sequence[Probe], schemes: Sequence[Scheme], scope: Scope, k: int
+    ) -> list[Match]:
+        with self._reading() as reader:
+            return Search(reader, schemes, scope).nearest_series(probes, k)
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[Reader]:
+        with self._database.transaction() as connection:
+            yield Reader(connection, self._host)
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[Writer]:
+        with self._database.transaction(write=True) as connection:
+            yield Writer(connection, self._host)

@@ -1,0 +1,140 @@
+"""The questions that need no distances."""
+
+import json
+import os
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from dicombar.block import Scheme
+from dicombar.index.model import (
+    Coverage,
+    Record,
+    Scope,
+    SeriesSummary,
+    SourceRecord,
+    State,
+    Summary,
+)
+from dicombar.index.packing import FIELDS, from_row, join_path
+from dicombar.index.postgres.schema import Family, read_tables
+from dicombar.index.postgres.selection import (
+    AT_OR_BELOW,
+    Selector,
+    signed,
+    stored_key,
+    unit_of,
+    unsigned,
+    with_slash,
+    without_slash,
+)
+
+_NOT_TEXT = {"state", "unchecked", "block"}
+
+
+class Reader(Selector):
+    """The tables as one transaction sees them, from one host."""
+
+    def records(self, files: Collection[int]) -> dict[int, Record]:
+        query = f"""SELECT file, host, path, name, {", ".join(FIELDS)}
+                    FROM files JOIN folders USING (folder) WHERE file = ANY(%s::bigint[])"""
+        rows = self.connection.execute(query, [list(files)], binary=True)
+        return {
+            file: from_row(
+                join_path(folder, name),
+                [v if f in _NOT_TEXT else _text(v) for f, v in zip(FIELDS, row, strict=True)],
+                "" if host == self.host else os.fsdecode(host),
+            )
+            for file, host, folder, name, *row in rows
+        }
+
+    def get(self, path: str) -> Record | None:
+        return self._first(self.files_at([path]).values())
+
+    def get_by_key(self, key: int) -> Record | None:
+        return self._first(
+            self.column(*self._select("file", Scope(), "path_key = %(key)s", key=signed(key)))
+        )
+
+    def files_in(self, scope: Scope) -> list[int]:
+        return sorted(self.column(*self._select("file", scope)))
+
+    def known_series(self, uids: Collection[str]) -> set[str]:
+        wanted = {stored_key(uid): uid for uid in uids}
+        among = "series_key = ANY(%(keys)s::bigint[])"
+        found = self.column(*self._select("DISTINCT series_key", Scope(), among, keys=[*wanted]))
+        return {wanted[key] for key in found}
+
+    def list_series(self, scope: Scope, start: int, count: int) -> tuple[int, list[SeriesSummary]]:
+        members, values = self._select(f"series_key, sum({unit_of(scope)}), min(file)", scope)
+        query = f"""
+            WITH series (key, images, sample) AS ({members} GROUP BY series_key)
+            SELECT total, page.* FROM (SELECT count(*) FROM series) AS whole (total)
+            LEFT JOIN (SELECT * FROM series ORDER BY sample OFFSET {start:d} LIMIT {count:d})
+            AS page ON true ORDER BY sample"""
+        rows = self.connection.execute(query, values).fetchall()
+        page = [row[1:] for row in rows if row[1] is not None]
+        samples = self.records([file for _, _, file in page])
+        return rows[0][0], [SeriesSummary(unsigned(key), n, samples[file]) for key, n, file in page]
+
+    def listing(self, folder: str) -> dict[str, Summary]:
+        query = """SELECT name, stamp, state, reason, contents, unchecked = '' FROM files
+                   WHERE folder = (
+                       SELECT folder FROM folders WHERE host = %s AND sha256(path) = sha256(%s))"""
+        rows = self.connection.execute(query, [self.host, with_slash(folder)], binary=True)
+        return {
+            os.fsdecode(name): Summary(_text(stamp), state, _text(reason), _text(contents), checked)
+            for name, stamp, state, reason, contents, checked in rows
+        }
+
+    def folders(self, root: str) -> set[str]:
+        paths = self.column(f"SELECT path FROM folders, {AT_OR_BELOW}", self.places([root]))
+        return set(map(without_slash, paths))
+
+    def mount_points(self) -> set[str]:
+        paths = self.column("SELECT path FROM mount_points WHERE host = %s", [self.host])
+        return set(map(without_slash, paths))
+
+    def sources_under(self, root: str) -> list[SourceRecord]:
+        query = f"SELECT record FROM sources, {AT_OR_BELOW} ORDER BY path"
+        return [SourceRecord(*json.loads(each)) for each in self.column(query, self.places([root]))]
+
+    def paths_of_source(self, owner: str) -> list[str]:
+        query = "SELECT path FROM sources WHERE host = %s AND owner_key = %s"
+        paths = self.column(query, [self.host, stored_key(owner)])
+        return sorted(map(without_slash, paths), key=os.fsencode)
+
+    def coverage(self, schemes: Sequence[Scheme], scope: Scope) -> Coverage:
+        tables, unit = read_tables(self.connection), unit_of(scope)
+        wanted = [tables.get(Family(scheme, scope.regions), 0) for scheme in schemes]
+        present, searched, blank = self._sums(
+            scope,
+            f"sum({unit} - blank_{unit})",
+            f"sum({unit} - blank_{unit}) FILTER (WHERE tables @> ARRAY{wanted}::int[])",
+            f"sum(blank_{unit})",
+        )
+        failed, pictures = self._sums(
+            Scope(scope.roots, scope.without),  # no more is known of such files
+            f"sum(files) FILTER (WHERE state = {State.FAILED:d})",
+            f"sum(files) FILTER (WHERE state = {State.PICTURE:d})",
+        )
+        return Coverage(searched, present - searched, blank, failed, pictures)
+
+    def _sums(self, scope: Scope, *sums: str) -> list[int]:
+        where = self.everywhere(scope)
+        by_file = scope.terms or scope.series is not None or where.values.get("files")
+        query = f"SELECT {', '.join(sums)} FROM {'files' if by_file else 'tallies'}"
+        [row] = self.connection.execute(f"{query} WHERE {where.sql}", where.values)
+        return [int(each or 0) for each in row]
+
+    def _select(
+        self, columns: str, scope: Scope, more: str = "true", **values: Any
+    ) -> tuple[str, dict[str, Any]]:
+        where = self.here(scope).narrowed(more, **values)
+        return f"SELECT {columns} FROM files WHERE {where.sql}", where.values
+
+    def _first(self, files: Collection[int]) -> Record | None:
+        return next(iter(self.records(files).values())) if files else None
+
+
+def _text(value: bytes) -> str:
+    return value.decode(errors="surrogatepass")

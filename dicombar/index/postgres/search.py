@@ -1,0 +1,120 @@
+"""Searches by Hamming distance, which the server computes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dicombar.block import Scheme
+from dicombar.index.model import Match, Probe, Scope
+from dicombar.index.packing import match_at
+from dicombar.index.postgres.reading import Reader
+from dicombar.index.postgres.schema import Family, read_tables, table_name
+from dicombar.index.postgres.selection import Condition, stored_key
+
+_SPARE = 100  # rows taken beyond the k-th, so that ties for last place seldom need a second scan
+_CANDIDATES, _MOST_CANDIDATES = 100, 1000  # the breadth of a walk of the graph; pgvector's limit
+_NAMED = "JOIN files USING (file) JOIN folders USING (folder)"
+_TIES = "path || name, host, position"
+
+_Hit = tuple[float, int, int]
+"""A distance, a file and a position in it."""
+
+
+class Search:
+    """Searches of one scope, within one transaction."""
+
+    def __init__(self, reader: Reader, schemes: Sequence[Scheme], scope: Scope) -> None:
+        self._reader, self._execute = reader, reader.connection.execute
+        self._scope = reader.everywhere(scope)
+        tables = read_tables(reader.connection)
+        numbers = [tables.get(Family(scheme, scope.regions), 0) for scheme in schemes]
+        self._has_tables = all(numbers)
+        # One row for each frame or region, with its barcodes as code_0, code_1 and so on.
+        first, *others = map(table_name, numbers)
+        self._rows = f"(SELECT *, code AS code_0 FROM {first}) AS barcodes" + "".join(
+            f" JOIN (SELECT file, position, code AS code_{n} FROM {table}) AS more_{n}"
+            " USING (file, position)"
+            for n, table in enumerate(others, 1)
+        )
+        self._codes = [f"code_{n}" for n in range(len(schemes))]
+
+    def nearest(self, probes: Sequence[Probe], k: int, *, by_graph: bool) -> list[list[Match]]:
+        if not self._has_tables:
+            return [[] for _ in probes]
+        if by_graph:
+            breadth = min(max(_CANDIDATES, 2 * k), _MOST_CANDIDATES)
+            # Without iterative scans, pgvector filters a fixed number of candidates afterwards.
+            self._execute("SET LOCAL hnsw.iterative_scan = relaxed_order")
+            self._execute(f"SET LOCAL hnsw.ef_search = {breadth}")
+        return self._matches([self._nearest_to(probe, k, by_graph) for probe in probes])
+
+    def nearest_series(self, probes: Sequence[Probe], k: int) -> list[Match]:
+        if not self._has_tables:
+            return []
+        where = self._excluding(probes[0])
+        arrays = ", ".join(f"%({code})s::varbit[]" for code in self._codes)
+        distance = " + ".join(f"(probes.{code}_ <~> {code})" for code in self._codes)
+        query = f"""
+            WITH probes ({"_, ".join(self._codes)}_, probe) AS MATERIALIZED (
+                SELECT * FROM unnest({arrays}) WITH ORDINALITY
+            ), distances AS NOT MATERIALIZED (
+                SELECT series_key, file, position, probe, {distance} AS distance
+                FROM {self._rows}, probes WHERE {where.sql}
+            ), leaders AS (
+                SELECT series_key, min(distance) AS least,
+                       percentile_cont(0.5) WITHIN GROUP (ORDER BY distance) AS median
+                FROM (SELECT series_key, min(distance) AS distance FROM distances
+                      GROUP BY series_key, probe) AS nearest
+                GROUP BY series_key ORDER BY median FETCH FIRST {k:d} ROWS WITH TIES
+            ), best AS (
+                SELECT DISTINCT ON (leaders.series_key) median, file, position, path, name, host
+                FROM leaders JOIN files USING (series_key) JOIN folders USING (folder)
+                JOIN distances USING (file) WHERE distance = leaders.least
+                ORDER BY leaders.series_key, {_TIES}
+            ) SELECT median, file, position FROM best ORDER BY median, {_TIES} LIMIT {k:d}"""
+        codes = zip(*(map(_bits, probe.codes) for probe in probes), strict=True)
+        values = where.values | dict(zip(self._codes, map(list, codes), strict=True))
+        return self._matches([self._execute(query, values).fetchall()])[0]
+
+    def _nearest_to(self, probe: Probe, k: int, by_graph: bool) -> list[_Hit]:
+        where = self._excluding(probe)
+        values = where.values | dict(zip(self._codes, map(_bits, probe.codes), strict=True))
+        distance = " + ".join(f"({code} <~> %({code})s::varbit)" for code in self._codes)
+        rows = f"SELECT {distance} AS distance, file, position FROM {self._rows} WHERE {where.sql}"
+        # A walk gives up after hnsw.max_scan_tuples, which a narrow filter can use up.
+        if by_graph and len(hits := self._ranked(f"{rows} ORDER BY 1", k, values)) == k:
+            return hits
+        # The planner would take a bare distance from the graph, and only a sum is sure to be exact.
+        hits = self._ranked(f"{rows} ORDER BY {distance} + 0", k + _SPARE, values)
+        if len(hits) == k + _SPARE and hits[-1][0] == hits[k - 1][0]:
+            tied = f"SELECT * FROM ({rows}) AS every WHERE distance <= {hits[-1][0]:d}"
+            return self._ranked(tied, k, values, cut=False)
+        return hits[:k]
+
+    def _ranked(
+        self, rows: str, count: int, values: dict[str, Any], *, cut: bool = True
+    ) -> list[_Hit]:
+        """The first of the rows in the promised order. With `cut`, only their first are named."""
+        query = f"""SELECT distance::int, file, position
+                    FROM ({rows} LIMIT {count if cut else "ALL"}) AS found {_NAMED}
+                    ORDER BY distance, {_TIES} LIMIT {count:d}"""
+        return self._execute(query, values).fetchall()
+
+    def _excluding(self, probe: Probe) -> Condition:
+        where = self._scope
+        if own := list(self._reader.files_at(probe.not_paths).values()):
+            where = where.narrowed("file <> ALL(%(own)s::bigint[])", own=own)
+        for column, text in (("series_key", probe.not_series), ("patient_key", probe.not_patient)):
+            if text:
+                where = where.narrowed(f"{column} <> %({column})s", **{column: stored_key(text)})
+        return where
+
+    def _matches(self, found: Sequence[Sequence[_Hit]]) -> list[list[Match]]:
+        records = self._reader.records({file for hits in found for _, file, _ in hits})
+        return [
+            [match_at(distance, records[file], position) for distance, file, position in hits]
+            for hits in found
+        ]
+
+
+def _bits(code: bytes) -> str:
+    return f"x{code.hex()}"
