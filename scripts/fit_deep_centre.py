@@ -36,8 +36,8 @@ def main(data: Path) -> None:
     modalities = [
         training_rows(data / "radiographs/labels.csv"),
         training_rows(data / "breast-ultrasound/labels.csv"),
-        sorted(data.glob("dicom/ibsi-sts/*/CT/image/*")),
-        sorted(data.glob("dicom/ibsi-sts/*/MR_T1/image/*")),
+        sorted(data.glob("dicom/ibsi-sts/*/CT/image/*"))[::4],  # neighbouring slices are alike
+        sorted(data.glob("dicom/ibsi-sts/*/MR_T1/image/*"))[::4],
     ]
     means = [
         load_network().features((read_grey(path, 1) for path in paths), cache=True).mean(axis=0)

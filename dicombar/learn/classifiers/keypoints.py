@@ -24,7 +24,8 @@ SIDES = 256, 181, 128, 91
 _STEP = 4  # pixels between keypoints, and the side of each of a descriptor's 4×4 bins
 _GRID = 2
 _ITERATIONS = 20
-_SAMPLED_PICTURES, _SAMPLED_EACH = 250, 400
+# k-means sees at most so many pictures, descriptors of each, and descriptors in all.
+_PICTURES, _EACH, _SAMPLE = 250, 1000, 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +73,8 @@ def _fit_codebook(pictures: Sequence[Square], watch: Watch) -> Floats:
     from sklearn.cluster import KMeans
 
     random = np.random.default_rng(0)
-    chosen = [pictures[n] for n in random.permutation(len(pictures))[:_SAMPLED_PICTURES]]
-    each = _SAMPLED_EACH * _SAMPLED_PICTURES // len(chosen)
+    chosen = [pictures[n] for n in random.permutation(len(pictures))[:_PICTURES]]
+    each = min(_EACH, _SAMPLE // len(chosen))
     samples = []
     for picture in watch(chosen, "codebook"):
         descriptors, _ = dense_sift(picture)

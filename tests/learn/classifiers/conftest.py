@@ -1,0 +1,22 @@
+import pytest
+
+from dicombar.workflows.classify import train_classifier
+from tests.learn.classifiers.pictures import split_rows, write_table
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_cache(tmp_path_factory):
+    """One scratch cache for all these tests, which show the network the same few pictures."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DICOMBAR_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def table(tmp_path_factory):
+    return write_table(tmp_path_factory.mktemp("stripes"), split_rows())
+
+
+@pytest.fixture(scope="session")
+def linear(shared_cache, table, tmp_path_factory):
+    return train_classifier(table, tmp_path_factory.mktemp("linear"), jobs=1)
