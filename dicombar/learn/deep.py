@@ -57,7 +57,7 @@ def projection() -> NDArray[np.float64]:
     signs = 1.0 - 2 * np.unpackbits(np.frombuffer(stream, np.uint8)).reshape(_ROUNDS, BITS, 1)
     places = np.arange(BITS)
     hadamard = (-1.0) ** np.bitwise_count(places[:, None] & places)
-    return functools.reduce(np.matmul, signs * hadamard)
+    return np.asarray(functools.reduce(np.matmul, signs * hadamard))
 
 
 @functools.cache

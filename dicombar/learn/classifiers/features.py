@@ -47,7 +47,9 @@ class Describer:
     def describe(self, greys: Sequence[Grey]) -> list[Description]:
         vectors = self._vectors(greys) if self.vectors else np.empty((len(greys), 0), np.float32)
         pictures = [to_square(grey, SIDES[0]) if self.pictures else _NO_PICTURE for grey in greys]
-        words = self.keywords.generate(greys) if self.keywords else [()] * len(greys)
+        words = (
+            self.keywords.generate(greys, cache=self.cache) if self.keywords else [()] * len(greys)
+        )
         return list(map(Description, vectors, pictures, words))
 
     def _vectors(self, greys: Sequence[Grey]) -> Floats:

@@ -48,7 +48,7 @@ def save(classifier: Classifier, folder: StrPath, keywords: StrPath | None) -> s
         "method": classifier.method,
         "versions": None if representation.keypoints else VERSIONS,
         "dictionary": representation.dictionary,
-        "keywords_id": classifier.keywords.id if classifier.keywords else None,
+        "keywords_id": classifier.keywords.identify() if classifier.keywords else None,
         "axes": [axis.classes for axis in classifier.axes],
     }
     identity = _identify(manifest, path)

@@ -84,7 +84,7 @@ def _fit_codebook(pictures: Sequence[Square], watch: Watch) -> Floats:
         raise DicombarError(f"the images have too little detail for {WORDS:,} visual words")
     kmeans = KMeans(WORDS, init="random", n_init=1, max_iter=_ITERATIONS, random_state=0)
     # Whole numbers, as the descriptors are, make every distance to a word exact.
-    return np.rint(kmeans.fit(sample).cluster_centers_, dtype=np.float32)
+    return np.asarray(np.rint(kmeans.fit(sample).cluster_centers_), np.float32)
 
 
 def _histograms(codebook: Floats, pictures: Iterable[Square], *, cache: bool) -> Floats:
