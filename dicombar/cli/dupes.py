@@ -1,8 +1,217 @@
-"""`dicombar dupes`"""
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from dicombar.cli import options
+from dicombar.cli.output import Row, count, print_rows, printable, say, short
+from dicombar.cli.progress import with_progress
+from dicombar.cli.report import say_failure
+
+if TYPE_CHECKING:
+    from dicombar.workflows.dupes import CopiedSeries, Duplicates, Group, Leak
+
+_FOUND = 3
+_MOST_LISTED = 20
+_ACROSS_PATIENTS = ", under different patient IDs"
+
 
 @click.command("dupes")
-def command() -> None:
-    """Find images that are here twice."""
+@options.paths
+@click.option(
+    "--against",
+    metavar="PATH",
+    multiple=True,
+    type=options.existing,
+    help="Report only what PATH... shares with this, such as a training set; may be repeated.",
+)
+@click.option(
+    "--leaks",
+    is_flag=True,
+    help="With --against, list only the patients, studies and series on both sides.",
+)
+@click.option("--check", is_flag=True, help="Exit 3 on a find, and 0 only if all was read.")
+@click.option(
+    "--html", metavar="FILE", type=click.Path(dir_okay=False), help="Also write a report here."
+)
+@click.option("--patient-info", is_flag=True, help="Show patient names and IDs in the report.")
+@options.jobs
+@options.index
+@options.json_or_csv
+def command(
+    paths: tuple[str, ...],
+    against: tuple[str, ...],
+    leaks: bool,
+    check: bool,
+    html: str | None,
+    patient_info: bool,
+    jobs: int | None,
+    index: str | None,
+    form: str | None,
+) -> None:
+    """Find duplicate images, and leaks between a test and a training set.
+
+    Finds copies under other names or UIDs, also recompressed, resized, windowed, inverted,
+    mirrored, written on, cropped or slightly turned. No file is changed.
+
+    \b
+    Example:
+      dicombar dupes archive/ --html duplicates.html
+      dicombar dupes test/ --against train/ --check
+    """
+    from dicombar.files import resolve_roots
+    from dicombar.index import open_index
+    from dicombar.workflows.dupes import find_duplicates
+
+    if leaks and not against:
+        raise click.UsageError("--leaks needs --against")
+    if patient_info and not html:
+        raise click.UsageError("--patient-info needs --html")
+    if html and not os.path.isdir(os.path.dirname(html) or os.curdir):  # before the long work
+        raise click.BadParameter("its folder does not exist", param_hint="--html")
+    with open_index(index) as opened:
+        sides = resolve_roots(paths), resolve_roots(against)
+        found = find_duplicates(*sides, opened, jobs=jobs, watch=with_progress, track=_with_bar)
+    if form:
+        print_rows(*_as_rows(found, form, leaks))
+    else:
+        _print_lines(_as_text(found, leaks))
+    _say_coverage(found)
+    _say_finds(found, hint=bool(form) and not leaks)
+    if html:
+        from dicombar.web.reports import write_dupes_report
+
+        write_dupes_report(found, html, patients=patient_info)
+        say(f"Wrote {html}.")
+    if check and found.found:
+        click.get_current_context().exit(_FOUND)
+    if found.failures or not found.compared or (check and found.unread):
+        click.get_current_context().exit(1)
+
+
+def _with_bar(items: Iterable[Any], total: int, unit: str) -> Iterable[Any]:
+    from tqdm import tqdm
+
+    tqdm.monitor_interval = 0  # a thread, which the workers must not inherit
+    yield from tqdm(
+        items, "comparing", total, leave=False, disable=None, unit=f" {unit}", delay=0.5
+    )
+
+
+def _as_rows(found: Duplicates, form: str, leaks: bool) -> tuple[Iterable[Row], str, list[str]]:
+    """JSON has a line for each group or leak, and CSV one for each file in it."""
+    if form == "json" and leaks:
+        return map(vars, found.leaks), form, ["level", "uid", "paths", "against"]
+    if form == "json":
+        keys = ["paths", "match", "frames", "variants", "against", "spans_patients"]
+        return map(vars, found.groups), form, [*keys, "in_copied_series"]
+    if leaks:
+        return _leak_rows(found.leaks), form, ["leak", "level", "uid", "path", "against"]
+    keys = ["group", "match", "path", "frame", "variant", "against", "spans_patients"]
+    return _group_rows(found.groups), form, keys
+
+
+def _group_rows(groups: Iterable[Group]) -> Iterator[Row]:
+    for number, group in enumerate(groups, 1):
+        for path, frame, variant, against in _members(group):
+            member = {"path": path, "frame": frame, "variant": variant, "against": against}
+            yield {**vars(group), "group": number, **member}
+
+
+def _leak_rows(leaks: Iterable[Leak]) -> Iterator[Row]:
+    for number, leak in enumerate(leaks, 1):
+        for against, paths in ((False, leak.paths), (True, leak.against)):
+            yield from (
+                {**vars(leak), "leak": number, "path": p, "against": against} for p in paths
+            )
+
+
+def _members(group: Group) -> Iterator[tuple[str, int, int, bool]]:
+    return zip(group.paths, group.frames, group.variants, group.against, strict=True)
+
+
+def _as_text(found: Duplicates, only_leaks: bool) -> Iterator[list[str]]:
+    """Paragraphs."""
+    if not only_leaks:
+        yield [_describe_series(each) for each in found.copied_series]
+        yield from (_describe_group(each) for each in found.groups if not each.in_copied_series)
+    yield [_describe_leak(each) for each in found.leaks]
+
+
+def _print_lines(paragraphs: Iterable[list[str]]) -> None:
+    for number, lines in enumerate(filter(None, paragraphs)):
+        print("\n" * bool(number) + "\n".join(map(printable, lines)))
+
+
+def _describe_series(copied: CopiedSeries) -> str:
+    one, other = (
+        f"{short(path)} ({size:,})" for path, size in zip(copied.paths, copied.sizes, strict=True)
+    )
+    note = _ACROSS_PATIENTS * copied.spans_patients
+    return f"copied series: {one} and {other} share {copied.shared:,} {copied.match} images{note}"
+
+
+def _describe_group(group: Group) -> list[str]:
+    lines = [f"{group.match}: {len(group.paths):,} files" + _ACROSS_PATIENTS * group.spans_patients]
+    # The smaller side first, so that a long list does not hide it.
+    sides = Counter(group.against)
+    members = sorted(_members(group), key=lambda member: (sides[member[3]], member[3]))
+    for path, frame, _, against in members[:_MOST_LISTED]:
+        notes = f", frame {frame}" * (max(group.frames) > 1) + " (against)" * against
+        lines.append(f"  {short(path)}{notes}")
+    if len(members) > _MOST_LISTED:
+        lines.append(f"  and {len(members) - _MOST_LISTED:,} more, which --json and --csv list")
+    return lines
+
+
+def _describe_leak(leak: Leak) -> str:
+    ours, theirs = (
+        short(paths[0]) + f" and {len(paths) - 1:,} more" * (len(paths) > 1)
+        for paths in (leak.paths, leak.against)
+    )
+    return f"{leak.level} on both sides: {ours}; against {theirs}"
+
+
+def _say_coverage(found: Duplicates) -> None:
+    for failure in found.failures:
+        say_failure(failure)
+    for each in found.unread[:_MOST_LISTED]:
+        say(f"not read: {short(each.path)}: {each.reason}")
+    others = f" against {found.images_against:,}" if found.against else ""
+    say(f"Compared {count(found.images - found.images_against, 'image')}{others}.")
+    for number, noun, why in (
+        (len(found.failures), "path", " that could not be read"),
+        (len(found.unread), "path", " that may hold images"),
+        (found.blank, "blank image", ""),
+        (found.masks, "segmentation", ""),
+        (found.skipped, "file", " without an image"),
+    ):
+        if number:
+            say(f"Not compared: {count(number, noun)}{why}.")
+
+
+def _say_finds(found: Duplicates, *, hint: bool) -> None:
+    matches = Counter(group.match for group in found.groups)
+    if found.groups:
+        kinds = f"{matches['identical']:,} identical and {matches['near']:,} near"
+        say(f"Found {count(len(found.groups), 'group')} of duplicates, {kinds}.")
+    elif found.compared:
+        say("Found no duplicates.")
+    else:
+        say("There was nothing to compare.")
+    if found.copied_series:
+        summed = count(sum(group.in_copied_series for group in found.groups), "group")
+        say(f"Copied series: {len(found.copied_series):,}, accounting for {summed}.")
+    if spanning := sum(group.spans_patients for group in found.groups):
+        say(f"Under different patient IDs: {count(spanning, 'group')}.")
+    if found.leaks:
+        levels = Counter(leak.level for leak in found.leaks)
+        names = {"patient": "patients", "study": "studies", "series": "series"}
+        both = ", ".join(
+            f"{n:,} {level if n == 1 else names[level]}" for level, n in levels.items()
+        )
+        say(f"On both sides: {both}." + " --leaks lists them." * hint)

@@ -11,7 +11,7 @@ Level = Literal["patient", "study", "series"]
 
 @dataclass(frozen=True)
 class Group:
-    """Copies of one image. `paths`, `frames` and `against` have an entry for each copy."""
+    """Copies of one image. Each tuple has an entry for each copy."""
 
     paths: tuple[str, ...]
     frames: tuple[int, ...]
@@ -23,18 +23,20 @@ class Group:
     """Whether the copies are filed under more than one patient ID."""
     in_copied_series: bool = False
     """Whether a `CopiedSeries` already sums this group up."""
+    variants: tuple[int, ...] = ()
+    """A number from 1 for each copy. Copies with the same number are identical."""
 
 
 @dataclass(frozen=True)
 class CopiedSeries:
-    """Series, or multi-frame files, that share several images. Tuples have an entry for each."""
+    """Two series, or multi-frame files, that share several images. Tuples have an entry each."""
 
     paths: tuple[str, ...]
-    """The series' one file, or else the folder that holds all its files."""
+    """The folder of the shared images; their first file if that says more."""
     uids: tuple[str, ...]
     """Series Instance UIDs; "" where there is none."""
     sizes: tuple[int, ...]
-    """How many images the series has, blank ones aside."""
+    """How many different images the series has, blank ones aside."""
     shared: int
     """How many images they have in common."""
     match: Likeness
@@ -61,6 +63,8 @@ class Duplicates:
     leaks: tuple[Leak, ...] = ()
     failures: tuple[Outcome, ...] = ()
     """Files and folders that could not be read, and so may hide a duplicate."""
+    unread: tuple[Outcome, ...] = ()
+    """What may hold images but was passed over: videos, other formats, links to folders."""
     roots: tuple[str, ...] = ()
     against: tuple[str, ...] = ()
     images: int = 0
@@ -77,3 +81,8 @@ class Duplicates:
     @property
     def found(self) -> bool:
         return bool(self.groups or self.leaks)
+
+    @property
+    def compared(self) -> bool:
+        """Whether there were images to compare, on each side if there are two."""
+        return self.images > self.images_against and bool(self.images_against or not self.against)

@@ -1,22 +1,38 @@
-"""From paths to duplicates."""
+"""From paths to duplicates: bring the index up to date, compare, and sum up."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import mimetypes
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 
-from dicombar.files import StrPath, is_under, resolve_roots
-from dicombar.index import Index, Scope, open_index
-from dicombar.workflows.dupes.results import Duplicates, Group
+from dicombar.errors import UsageError
+from dicombar.files import StrPath, ancestors, resolve_roots
+from dicombar.index import Index, Match, Record, Scope, open_index
+from dicombar.workflows.dupes.confirmation import Judge, Tracker
+from dicombar.workflows.dupes.grouping import group_images
+from dicombar.workflows.dupes.inventory import EDGE, read_places, take_inventory
+from dicombar.workflows.dupes.results import Duplicates
+from dicombar.workflows.dupes.summary import find_leaks, sum_up
 from dicombar.workflows.find import Watcher
+from dicombar.workflows.freshness import HitChecker
 from dicombar.workflows.indexing import Indexer, index_files
 from dicombar.workflows.kinds import kinds_to_store
-from dicombar.workflows.outcomes import Status
+from dicombar.workflows.outcomes import Outcome, Status
 from dicombar.workflows.runs import Paths
+
+_IMAGE_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".mha", ".mhd", ".npy", ".webp", ".dcm.gz", ".zip")
+_UNREAD_DICOM = ("a video", "its pixels are kept elsewhere")
 
 
 def dupes(
     paths: Paths, *, against: Paths = (), index: StrPath | None = None, jobs: int | None = None
 ) -> Duplicates:
-    """Find the images that are under `paths` more than once, or are also under `against`."""
+    """Find the images that are under `paths` more than once, as they are or altered.
+
+    With `against`, find those that are on both sides instead, and likewise patients, studies and
+    series. Missing barcodes are added to the index, and no file is changed. A file that cannot be
+    read raises nothing: it is among the result's `failures`.
+    """
     with open_index(index) as opened:
         return find_duplicates(resolve_roots(paths), resolve_roots(against), opened, jobs=jobs)
 
@@ -29,24 +45,77 @@ def find_duplicates(
     jobs: int | None = None,
     fork: bool = True,
     watch: Watcher = lambda outcomes, _: outcomes,
+    track: Tracker = lambda items, _, __: items,
 ) -> Duplicates:
-    """Compare all under `roots`; with none, the whole index as it stands."""
+    """Compare all that is under `roots`; with none, all the files that the index knows."""
+    is_against = _sides(roots, against)
     both = resolve_roots([*roots, *against])
+    # Not lazily: a block that was copied into a derived image would misname its pixels.
     outcomes = watch(index_files(both, Indexer(kinds_to_store(None)), index, jobs), both)
-    failures = tuple(each for each in outcomes if each.status is Status.FAILED)
-    copies = defaultdict(list)
-    for record in index.records(Scope(both)):
-        assert record.block is not None
-        for frame in range(1, record.block.frames + 1):
-            if not record.block.is_blank(frame):
-                copies[record.block.digest(frame)].append(
-                    (record.path, frame, record.identity.patient)
-                )
-    groups = []
-    for members in sorted(map(sorted, copies.values())):
-        paths, frames, patients = zip(*members, strict=True)
-        if len(set(paths)) > 1:
-            sides = tuple(any(is_under(path, root) for root in against) for path in paths)
-            groups.append(Group(paths, frames, "identical", sides, len({*patients} - {""}) > 1))
-    images = sum(map(len, copies.values()))
-    return Duplicates(tuple(groups), (), (), failures, tuple(roots), tuple(against), images)
+    left_out = [each for each in outcomes if each.status in (Status.FAILED, Status.SKIPPED)]
+    failures = [each for each in left_out if each.status is Status.FAILED]
+    skipped = [each for each in left_out if each.status is Status.SKIPPED]
+    unread = sorted(filter(_may_hold_images, skipped), key=lambda each: each.path)
+    if not roots:
+        failures += _check_index(index, jobs, fork)
+
+    scope = Scope(both if roots else (), without=[each.path for each in failures])
+    inventory = take_inventory(_comparable(index.records(scope), failures), is_against)
+    read_places(inventory.files, jobs, fork)
+    with Judge(inventory, jobs, fork, track) as judge:
+        labels = group_images(inventory, judge, across=bool(against), jobs=jobs)
+    groups, copied_series = sum_up(inventory, labels.tolist(), across=bool(against))
+    sides = Counter(copy.file.against for copies in inventory.copies for copy in copies)
+    return Duplicates(
+        groups=groups,
+        copied_series=copied_series,
+        leaks=find_leaks(inventory.files) if against else (),
+        failures=tuple(sorted({*failures, *judge.failures}, key=lambda each: each.path)),
+        unread=tuple(unread),
+        roots=tuple(roots),
+        against=tuple(against),
+        images=sides.total(),
+        images_against=sides[True],
+        blank=inventory.blank,
+        masks=inventory.masks,
+        skipped=len(skipped) - len(unread),
+    )
+
+
+def _sides(roots: Sequence[str], against: Sequence[str]) -> Callable[[str], bool]:
+    """Whether a file is on the side of `against`. Of two paths that hold it, the nearer decides."""
+    if shared := sorted(set(roots) & set(against)):
+        raise UsageError("is on both sides", shared[0], "leave out --against to search within it")
+    sides = dict.fromkeys(roots, False) | dict.fromkeys(against, True)
+    return lambda path: next((sides[p] for p in (path, *ancestors(path)) if p in sides), False)
+
+
+def _check_index(index: Index, jobs: int | None, fork: bool) -> list[Outcome]:
+    """Check every record against its file, as a search does its hits."""
+    checker = HitChecker(index, kinds_to_store(None), jobs, fork)
+    checker.holds(
+        Match(0, record, frame)
+        for record in index.records(Scope())
+        for frame in range(1, max(1, record.unchecked.bit_length()) + 1)
+    )
+    return checker.failures
+
+
+def _comparable(records: Iterator[Record], failures: list[Outcome]) -> Iterator[Record]:
+    for record in records:
+        if record.block and EDGE in record.block.codes:
+            yield record
+        else:
+            reason = "has no edge barcode; run `dicombar index` on it"
+            failures.append(Outcome(record.path, Status.FAILED, reason))
+
+
+def _may_hold_images(skipped: Outcome) -> bool:
+    """Whether what was skipped is more than a label file or a report."""
+    media_type = mimetypes.guess_type(skipped.path)[0] or ""
+    return (
+        os.path.isdir(skipped.path)
+        or skipped.reason in _UNREAD_DICOM
+        or skipped.path.lower().endswith(_IMAGE_SUFFIXES)
+        or (media_type.startswith(("image/", "video/")) and media_type != "image/svg+xml")
+    )

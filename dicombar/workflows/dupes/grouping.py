@@ -1,0 +1,106 @@
+"""Join images into groups: barcodes propose, pixels confirm, and slices are kept apart."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dicombar.workflows.dupes.candidates import Candidate, Cells, Rows
+from dicombar.workflows.dupes.confirmation import Judge
+from dicombar.workflows.dupes.inventory import Copy, Inventory
+from dicombar.workflows.dupes.likeness import COPY
+
+TRIES = 3
+"""Candidates of each image, and later of each group, whose pixels are compared."""
+
+_Places = dict[str, set[tuple[str, int]]]
+"""For each stack, the places in it that a group holds."""
+
+
+def group_images(inventory: Inventory, judge: Judge, *, across: bool, jobs: int | None) -> Rows:
+    """A label for each image, shared by copies. With `across`, pairs have an image on each side.
+
+    A group that has grown looks again, past its own members, so that any number of copies end up
+    together though each is compared with only a few.
+    """
+    copies = inventory.copies
+    labels = np.arange(len(copies))
+    ours, theirs = (_on_side(copies, side) if across else labels for side in (False, True))
+    if not len(ours) or not len(theirs):
+        return labels
+    cells = Cells(inventory.codes, theirs)
+    firsts = [min(each, key=lambda copy: (copy.file.stack, copy.place)) for each in copies]
+    stacks = _numbered(copy.file.stack for copy in firsts)
+    places = _numbered(copy.place for copy in firsts)
+
+    def allowed(queries: Rows, rows: Rows) -> NDArray[np.bool_]:
+        neighbours = (stacks[queries] == stacks[rows]) & (places[queries] != places[rows])
+        return np.asarray((labels[queries] != labels[rows]) & ~neighbours)
+
+    tried: set[Candidate] = set()
+    links: dict[Candidate, float] = {}
+    queries, depth = ours, TRIES
+    while len(queries):
+        found = cells.nearest(queries, depth, allowed, jobs)
+        candidates = _best_of_each_group(found, labels.tolist(), tried)
+        tried.update(candidates)
+        confirmed = {each: score for each, score in judge.likenesses(candidates) if score >= COPY}
+        links.update(confirmed)
+        labels = join(links, copies)
+        grown = [labels[a] for a, b, *_ in confirmed if labels[a] == labels[b]]
+        queries, depth = ours[np.isin(labels[ours], grown)], 2 * TRIES
+    return labels
+
+
+def join(links: Mapping[Candidate, float], copies: Sequence[Sequence[Copy]]) -> Rows:
+    """Label the images by following the strongest links first.
+
+    No group takes two places of one stack. A thin slice may pass for a copy of its twin's
+    neighbour, but by then the twin has been taken.
+    """
+    labels = np.arange(len(copies))
+    groups: dict[int, tuple[list[int], _Places]] = {}
+    for link in sorted(links, key=lambda link: (-links[link], link)):
+        ends = int(labels[link.first]), int(labels[link.second])
+        for end in ends:
+            if end not in groups:
+                groups[end] = [end], _places_of(copies[end])
+        small, large = sorted(ends, key=lambda end: len(groups[end][0]))
+        (members, places), (host, taken) = groups[small], groups[large]
+        if small == large or any(s in taken and taken[s].isdisjoint(places[s]) for s in places):
+            continue
+        labels[members] = large
+        host += members
+        for stack, held in places.items():
+            taken.setdefault(stack, set()).update(held)
+        del groups[small]
+    return labels
+
+
+def _best_of_each_group(
+    found: Iterable[tuple[int, int, Candidate]], labels: Sequence[int], tried: set[Candidate]
+) -> list[Candidate]:
+    spent: Counter[int] = Counter()
+    chosen = set()
+    for query, _, candidate in sorted(found, key=lambda each: each[1:]):
+        if candidate not in tried and spent[labels[query]] < TRIES:
+            spent[labels[query]] += 1
+            chosen.add(candidate)
+    return sorted(chosen)
+
+
+def _places_of(copies: Iterable[Copy]) -> _Places:
+    places = defaultdict(set)
+    for copy in copies:
+        places[copy.file.stack].add(copy.place)
+    return dict(places)
+
+
+def _on_side(copies: Sequence[Sequence[Copy]], against: bool) -> Rows:
+    return np.flatnonzero([any(copy.file.against == against for copy in each) for each in copies])
+
+
+def _numbered(things: Iterable[Hashable]) -> Rows:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(thing, len(numbers)) for thing in things])

@@ -1,0 +1,126 @@
+"""The distinct images among some records, and where each of them occurs."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from dicombar.barcodes import KINDS
+from dicombar.block import Scheme
+from dicombar.files import open_dicom
+from dicombar.index import Identity, Record
+from dicombar.workflows.dupes.candidates import Codes
+from dicombar.workflows.workers import Workers
+
+EDGE = Scheme.of(KINDS["edge"])
+
+_PROJECTIONS = frozenset({"CR", "DX", "MG", "IO", "PX"})
+_PLACE_TAGS = (
+    0x00180086,  # Echo Numbers
+    0x00181060,  # Trigger Time
+    0x00200012,  # Acquisition Number
+    0x00200013,  # Instance Number
+    0x00200032,  # Image Position (Patient)
+)
+
+
+@dataclass(eq=False, slots=True)
+class File:
+    """`stack` names the slices or frames that the file belongs with; `place` is its own there."""
+
+    path: str
+    identity: Identity
+    against: bool
+    stack: str
+    place: str = ""
+
+    @property
+    def series(self) -> str:
+        return self.identity.series or self.path
+
+
+class Copy(NamedTuple):
+    file: File
+    frame: int
+
+    @property
+    def place(self) -> tuple[str, int]:
+        return self.file.place, self.frame
+
+
+@dataclass
+class Inventory:
+    """Frames with the same pixels are one image. Images are numbered in order of path."""
+
+    files: list[File] = field(default_factory=list)
+    copies: list[list[Copy]] = field(default_factory=list)
+    digests: list[bytes] = field(default_factory=list)
+    codes: Codes = field(default_factory=lambda: np.empty((0, EDGE.size), np.uint8))
+    blank: int = 0
+    masks: int = 0
+
+
+def take_inventory(records: Iterable[Record], is_against: Callable[[str], bool]) -> Inventory:
+    inventory = Inventory()
+    images: dict[bytes, tuple[bytes, list[Copy]]] = {}
+    for record in records:
+        path, identity, block = record.path, record.identity, record.block
+        assert block is not None
+        stack = path if identity.modality in _PROJECTIONS else record.series
+        inventory.files.append(file := File(path, identity, is_against(path), stack))
+        if identity.modality == "SEG":
+            inventory.masks += 1
+            continue
+        for frame in range(1, block.frames + 1):
+            if block.is_blank(frame):
+                inventory.blank += 1
+            else:
+                _, copies = images.setdefault(block.digest(frame), (block.code(EDGE, frame), []))
+                copies.append(Copy(file, frame))
+    for _, copies in images.values():
+        copies.sort(key=by_path)
+    inventory.digests = sorted(images, key=lambda digest: by_path(images[digest][1][0]))
+    inventory.copies = [images[digest][1] for digest in inventory.digests]
+    codes = b"".join(images[digest][0] for digest in inventory.digests)
+    inventory.codes = np.frombuffer(codes, np.uint8).reshape(-1, EDGE.size)
+    return inventory
+
+
+def by_path(copy: Copy) -> tuple[list[str], int]:
+    """Sorts folder by folder, so that `scan/` comes before `scan-copy/`."""
+    return copy.file.path.split(os.sep), copy.frame
+
+
+def read_places(files: Sequence[File], jobs: int | None, fork: bool) -> None:
+    """Tell the files of each series apart.
+
+    Lossy compression gives a slice a new SOP Instance UID but leaves it in its series, so a copy is
+    known from a neighbour by its number and position.
+    """
+    sizes = Counter(file.stack for file in files)
+    stacked = {file.path: file for file in files if sizes[file.stack] > 1}
+    with Workers(_read_places, _no_place, jobs, fork=fork) as workers:
+        for path, place in workers.map(stacked):
+            stacked[path].place = place or stacked[path].identity.instance or path
+
+
+def _read_places(paths: Iterable[str]) -> list[tuple[str, str]]:
+    return [_read_place(path) for path in paths]
+
+
+def _read_place(path: str) -> tuple[str, str]:
+    try:
+        with open_dicom(path) as dicom:
+            values = [dicom.text(tag).split("\\") for tag in _PLACE_TAGS]
+        numbers = [[round(float(part), 2) + 0.0 for part in each if part] for each in values]
+    except Exception as error:
+        return _no_place(path, str(error))
+    return path, repr(numbers) if any(numbers[-2:]) else ""
+
+
+def _no_place(path: str, _: str) -> tuple[str, str]:
+    """The file then counts as a slice of its own, and is still compared with all other series."""
+    return path, ""
