@@ -1,5 +1,6 @@
 import contextlib
 import json
+import sys
 from importlib.util import find_spec
 
 import click
@@ -60,7 +61,8 @@ def command(
     from dicombar.workflows.runs import add_to_index
 
     if paths:
-        with contextlib.suppress(click.exceptions.Exit):  # failed files are named; show the rest
+        # The address is the only result. Files that fail are named, and the rest are shown.
+        with contextlib.redirect_stdout(sys.stderr), contextlib.suppress(click.exceptions.Exit):
             report(add_to_index(paths, index=index, jobs=jobs), paths, None)
     with Gallery(resolve_roots(paths), index, jobs=jobs, patients=patient_info) as gallery:
         server = Server(gallery, port, max_upload * 10**6)

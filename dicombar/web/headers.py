@@ -9,6 +9,7 @@ _CHARACTER_SET, _INSTANCE_NUMBER = 0x00080005, 0x00200013
 _MODALITY, _BODY_PART = 0x00080060, 0x00180015
 _SERIES_DESCRIPTION, _STUDY_DESCRIPTION = 0x0008103E, 0x00081030
 _PATIENT_NAME, _PATIENT_ID = 0x00100010, 0x00100020
+_ROWS, _COLUMNS = 0x00280010, 0x00280011
 _LONGEST = 200
 
 
@@ -19,6 +20,8 @@ class Header:
     modality: str | None = None
     description: str | None = None
     instance_number: int | None = None
+    rows: int | None = None
+    columns: int | None = None
     patient_name: str | None = None
     patient_id: str | None = None
 
@@ -30,6 +33,7 @@ def read_header(path: str, *, patients: bool) -> Header:
     try:
         with open_dicom(path) as dicom, warnings.catch_warnings(action="ignore"):
             number = dicom.text(_INSTANCE_NUMBER)
+            rows, columns = dicom.number(_ROWS), dicom.number(_COLUMNS)
             dataset = dicom.dataset(tags)
             texts = {int(each.tag): str(each.value)[:_LONGEST] for each in dataset if each.value}
     except Exception:
@@ -38,6 +42,8 @@ def read_header(path: str, *, patients: bool) -> Header:
         texts.get(_MODALITY),
         texts.get(_SERIES_DESCRIPTION) or texts.get(_STUDY_DESCRIPTION) or texts.get(_BODY_PART),
         int(number) if number.isdecimal() and len(number) <= 12 else None,
+        rows,
+        columns,
         texts.get(_PATIENT_NAME),
         texts.get(_PATIENT_ID),
     )

@@ -31,7 +31,7 @@ def render_frame(
         else:
             picture = draw_picture(path, frames, frame, side)
     if fitting := {roi: each for roi, each in regions.items() if each.shape == frames.shape}:
-        picture = draw_outlines(picture, fitting)
+        picture = _outlined(picture, fitting)
     # Subsampled colour would smear the outlines, which are one pixel wide.
     return _save(picture, "JPEG", quality=85 if side <= THUMBNAIL else 93, subsampling=0)
 
@@ -43,6 +43,16 @@ def render_barcode(code: bytes, other: bytes) -> bytes:
     picture = Image.fromarray(colours.reshape(-1, _BITS_PER_LINE))
     picture.putpalette(_BIT_COLOURS)
     return _save(picture, "PNG")
+
+
+def _outlined(picture: Image.Image, regions: Mapping[int, StoredRegion]) -> Image.Image:
+    """On a large picture the lines are drawn at half size, or they would be too fine to see."""
+    if max(picture.size) <= THUMBNAIL:
+        return draw_outlines(picture, regions)
+    lines = draw_outlines(Image.new("RGB", picture.reduce(2).size), regions)
+    lines = lines.resize(picture.size, Image.Resampling.NEAREST)
+    drawn = lines.convert("L").point(lambda level: 255 * (level > 64))
+    return Image.composite(lines, picture.convert("RGB"), drawn)
 
 
 def _save(picture: Image.Image, form: str, **options: int) -> bytes:

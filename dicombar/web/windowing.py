@@ -21,6 +21,7 @@ from dicombar.workflows.drawing import draw_frame
 _MACROS = ("PixelMeasuresSequence", "PixelValueTransformationSequence", "FrameVOILUTSequence")
 _SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "PixelAspectRatio")
 _MOST_STRETCH = 20
+_SOFT_TISSUE = [40.0], [400.0]  # centre and width
 
 
 def draw_dicom(dicom: DicomFile, frames: DicomFrames, frame: int, side: int) -> Image.Image:
@@ -85,7 +86,11 @@ def _levels(stored: NDArray[Any], attributes: Dataset, order: str) -> NDArray[An
         return np.asarray(stored / np.float32(2**attributes.BitsStored - 1)).clip(0, 1)
     if photometric == "PALETTE COLOR":
         return _through_palette(stored, attributes, order)
-    levels = _through_voi(apply_modality_lut(stored, attributes), attributes, order)
+    if tables := attributes.get("ModalityLUTSequence"):  # pydicom refuses one of 12 bits
+        values = _table_of(tables[0], order).apply(stored)
+    else:
+        values = apply_modality_lut(stored, attributes)
+    levels = _through_voi(values, attributes, order)
     if levels is None:
         return None
     levels = np.nan_to_num(levels).clip(0, 1)
@@ -104,14 +109,13 @@ def _through_palette(stored: NDArray[Any], attributes: Dataset, order: str) -> N
 def _through_voi(values: NDArray[Any], attributes: Dataset, order: str) -> NDArray[Any] | None:
     """The first VOI LUT, or else the first window (PS3.3 C.11.2.1)."""
     if tables := attributes.get("VOILUTSequence"):
-        count, first, _ = tables[0].LUTDescriptor
-        entries = _words(tables[0].LUTData, order)
-        if len(entries) * 2 == count:  # 8-bit entries, two to a word
-            entries = entries.view(np.uint8)
+        first, entries = _table_of(tables[0], order)
         # Writers often overstate the descriptor's depth, so the entries give it.
         white = 2 ** int(entries.max()).bit_length() - 1
         return Table(first, entries / white).apply(np.rint(values))
     centres, widths = _numbers(attributes, "WindowCenter"), _numbers(attributes, "WindowWidth")
+    if not centres and attributes.get("Modality") == "CT" and values.min() < 0:  # so in HU
+        centres, widths = _SOFT_TISSUE
     if not centres or not widths or not widths[0] > 0:
         return None
     centre, width, function = centres[0], widths[0], attributes.get("VOILUTFunction")
@@ -128,6 +132,13 @@ def _numbers(attributes: Dataset, name: str) -> list[float]:
         return [] if value is None else list(np.array(value, float, ndmin=1).tolist())
     except ValueError:
         return []
+
+
+def _table_of(item: Dataset, order: str) -> Table:
+    count, first, _ = item.LUTDescriptor
+    words = _words(item.LUTData, order)
+    # Entries of 8 bits may be stored two to a word.
+    return Table(first, words.view(np.uint8) if len(words) * 2 == count else words)
 
 
 def _words(value: bytes | list[int], order: str) -> NDArray[np.uint16]:

@@ -17,11 +17,12 @@ export async function showArchive(main, parameters, signal) {
 
 function seriesCard({ id, images, sample }) {
   const href = images > 1 ? link("series", { id }) : searchFrom({ id: sample.id });
-  const [folder, name] = sample.path.split(/[\\/]/).slice(-2);
+  const folder = `${sample.path.split(/[\\/]/).slice(-3, -1).join("/")}/`;
+  const isOneFile = images === sample.frames;
   return card(sample, { href },
     images > 1 && h("span.badge", {}, count(images, "image")),
-    h("p.name", {}, sample.description ?? name),
-    h("p", {}, facts(sample.modality, sample.description && images === sample.frames ? name : `${folder}/`)),
+    h("p.name", {}, sample.description ?? sample.name),
+    h("p", {}, facts(sample.modality, sample.description && isOneFile ? sample.name : folder)),
     patient(sample));
 }
 

@@ -56,7 +56,7 @@ class SearchView {
       image ? this.#viewer.element : h("div.stage", {}, lost),
       this.#barcode,
       image && h("div.tools", {}, this.#viewer.tools,
-        image.series && h("a.button", { href: link("series", { id: image.series }) }, "Series"),
+        image.series && h("a.button", { href: link("series", { id: image.series, image: id }) }, "Series"),
         this.#regions),
       this.#details);
   }
@@ -75,6 +75,7 @@ class SearchView {
       fill(this.#results, this.#hits(found, { id, roi, box, frame: found.query.frame }, settings.kind));
     } catch (error) {
       if (signal.aborted) return;
+      if (this.#image) note({ code: null });
       fill(this.#barcode);
       fill(this.#results, failure("Cannot search", error));
     }

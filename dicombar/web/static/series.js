@@ -6,8 +6,10 @@ import { card, generatedTerms, place } from "./cards.js";
 import { count, facts, fill, h } from "./dom.js";
 import { Viewer } from "./viewer.js";
 
-export async function showSeries(main, { id, at }, signal) {
+export async function showSeries(main, { id, at, image: wanted }, signal) {
   const { images } = await call(`series/${encodeURIComponent(id)}`, {}, { signal });
+  // A picture is a series of its own, and has no header to give the size that a box needs.
+  if (!images[0].columns) images[0] = await describe(images[0].id, signal).catch(() => images[0]);
   const frames = images.flatMap((image) =>
     Array.from({ length: image.frames }, (_, n) => ({ ...image, frame: n + 1 })));
   const cards = frames.map((image, n) => {
@@ -22,22 +24,16 @@ export async function showSeries(main, { id, at }, signal) {
   const find = h("a.button.primary", { "data-keys": "f" }, "Find similar");
   const viewer = new Viewer({ onStep: step, onBox: (box) => (location.hash = searchFrom({ ...shown, box })) });
   let shown;
-  let describing;
 
-  async function step(position) {
+  function step(position) {
     shown = frames[position - 1];
-    note({ at: position });
+    note({ at: position, image: null });
     viewer.show(shown, position, frames.length);
     find.href = searchFrom(shown);
     main.querySelector("[aria-current]")?.removeAttribute("aria-current");
     cards[position - 1].setAttribute("aria-current", true);
     cards[position - 1].scrollIntoView({ block: "nearest" });
     fill(details, generatedTerms(shown), h("p.path", {}, shown.path));
-    describing?.abort();
-    describing = new AbortController();
-    // The listing lacks the size that a box needs. The viewer names the cause of a failure.
-    const full = await describe(shown.id, describing.signal).catch(() => null);
-    if (full) viewer.show(Object.assign(shown, full), position, frames.length);
   }
 
   fill(main,
@@ -49,5 +45,6 @@ export async function showSeries(main, { id, at }, signal) {
         h("h1", {}, facts(images[0].modality, images[0].description) || "Series"),
         h("span.pager", {}, count(frames.length, "image"))),
       h("div.scroll", {}, h("ul.grid.small", {}, cards))));
-  await step(at - 1 in frames ? Number(at) : Math.ceil(frames.length / 2));
+  const opening = frames.findIndex((image) => image.id === wanted) + 1 || Math.ceil(frames.length / 2);
+  step(at - 1 in frames ? Number(at) : opening);
 }

@@ -1,0 +1,66 @@
+"""A search of a million images through the page's API, from request to last byte."""
+
+import json
+import shutil
+import statistics
+import subprocess
+import time
+import urllib.request
+
+import dicombar
+from dicombar.index import key_of
+
+from .harness import DICOMBAR, ROOT, Bench, NotDone, Table, expect, verdict
+from .million import fill_index
+
+_HITS = 24  # as the page asks for
+_COPIES = 4  # of the samples, so that every hit is a real file
+_REQUESTS = 10  # for each repeat
+_TARGET = 0.1  # seconds
+
+
+def run(bench: Bench) -> Table:
+    count = max(bench.scaled(1_000_000), 100)
+    for copy in range(_COPIES):
+        shutil.copytree(ROOT / "sample_dicom/chest", bench.work / f"chest/{copy}")
+    real = dicombar.tag(bench.work / "chest", index=bench.index)
+    fill_index(bench, real[0].path, count - len(real))
+
+    table = Table(f"Searching {count:,} indexed images in `dicombar web`")
+    command = [DICOMBAR, "web", "--index", bench.index]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            if not (url := server.stdout.readline().strip()):
+                raise NotDone("dicombar web did not start")
+            image = f"{url}api/images/{key_of(real[0].path):016x}"
+            for name, filters in (("search", ""), ("search, other patients", "&other_patients=1")):
+                seconds, body = _time(bench, f"{image}/similar?k={_HITS}{filters}")
+                found = json.loads(body)
+                expect("hits", len(found["hits"]), _HITS)
+                expect("images searched", found["coverage"]["searched"], count)
+                met = verdict(f"within {_TARGET * 1e3:.0f} ms", seconds <= _TARGET)
+                table.add(name, f"{seconds * 1e3:.0f} ms", target=met)
+            for name, address in (
+                ("a cached thumbnail", f"{image}/picture"),
+                ("a page of 120 series", f"{url}api/series?count=120"),
+            ):
+                table.add(name, f"{_time(bench, address)[0] * 1e3:.0f} ms")
+        finally:
+            server.terminate()
+    table.notes.append(
+        f"A search includes decoding the query, checking {_HITS} hits and reading their headers."
+    )
+    table.notes.append("The hits are real files; the other barcodes are random.")
+    return table
+
+
+def _time(bench: Bench, url: str) -> tuple[float, bytes]:
+    """The median seconds, and the last answer."""
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    seconds = []
+    for _ in range(_REQUESTS * bench.repeats):
+        start = time.perf_counter()
+        with direct.open(url) as response:
+            body = response.read()
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds), body

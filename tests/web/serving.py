@@ -1,0 +1,73 @@
+"""The installed `dicombar web`, and a client for it."""
+
+import contextlib
+import http.client
+import io
+import json
+import subprocess
+from dataclasses import dataclass
+from urllib.parse import urlencode, urlsplit
+
+import numpy as np
+from PIL import Image
+
+from dicombar.index import key_of
+
+MARKUP = "<img src=x onerror=alert(1)>\"'&amp;"
+
+
+def id_of(path):
+    return f"{key_of(str(path)):016x}"
+
+
+def pixels_of(content):
+    return np.asarray(Image.open(io.BytesIO(content)).convert("RGB"), int)
+
+
+def has_colour(content):
+    return bool(np.ptp(pixels_of(content), axis=-1).max() > 100)
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    headers: dict
+    body: bytes
+
+    @property
+    def json(self):
+        return json.loads(self.body)
+
+
+@dataclass(frozen=True)
+class Served:
+    url: str
+    process: subprocess.Popen
+
+    def request(self, target, *, method="GET", body=None, headers=None):
+        """`target` is sent as it is, with no token added."""
+        address = urlsplit(self.url)
+        with contextlib.closing(http.client.HTTPConnection(address.netloc, timeout=120)) as client:
+            client.request(method, target, body, headers or {})
+            response = client.getresponse()
+            return Answer(response.status, dict(response.headers), response.read())
+
+    @property
+    def prefix(self):
+        return urlsplit(self.url).path
+
+    def api(self, path, body=None, status=200, **parameters):
+        target = f"{self.prefix}api/{path}?{urlencode(parameters, doseq=True)}"
+        answer = self.request(target, method="GET" if body is None else "POST", body=body)
+        assert answer.status == status, answer.body
+        return answer
+
+
+@contextlib.contextmanager
+def serving(command, *arguments, **options):
+    line = [command, "web", "--json", "--jobs=1", *map(str, arguments)]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, **options) as process:
+        try:
+            yield Served(json.loads(process.stdout.readline())["url"], process)
+        finally:
+            process.terminate()
