@@ -85,8 +85,6 @@ def _decompressed(
 ) -> tuple[int, Iterable[bytes]]:
     """Also brings `dataset` into line with the decoded samples (PS3.5 8.2)."""
     layout = DicomFrames(dicom).layout
-    if layout.bits_allocated == 1:
-        raise DicombarError("its pixels are single bits")
     # Not DicomFrames.stored, whose conversion of YBR to RGB would change values.
     read = compressed_reader(dicom, dicom.fragments(tag) or [], layout)
     if layout.samples > 1:
@@ -105,7 +103,23 @@ def _decompressed(
             except (RuntimeError, ValueError) as error:
                 raise DicombarError(f"cannot be decoded: {error}") from error
 
-    return layout.frames * layout.size * layout.dtype.itemsize, frames()
+    length = -(-layout.frames * layout.size * layout.bits_allocated // 8)
+    return length, _packed(frames()) if layout.bits_allocated == 1 else frames()
+
+
+def _packed(frames: Iterable[bytes]) -> Iterator[bytes]:
+    """A bit for each byte. Frames follow each other with no padding (PS3.5 8.1.1)."""
+
+    def pack(values: bytes) -> bytes:
+        return np.packbits(np.frombuffer(values, np.uint8), bitorder="little").tobytes()
+
+    rest = b""
+    for frame in frames:
+        values = rest + frame
+        whole = len(values) // 8 * 8
+        yield pack(values[:whole])
+        rest = values[whole:]
+    yield pack(rest)
 
 
 def _encode(dataset: pydicom.Dataset, implicit: bool, charset: str | None = None) -> bytes:
