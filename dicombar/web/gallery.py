@@ -1,6 +1,7 @@
 """The indexed images that the page may show, and the work on them. Knows nothing of HTTP."""
 
 import contextlib
+import importlib
 import os
 import tempfile
 import threading
@@ -12,7 +13,7 @@ from dicombar.block import Block
 from dicombar.files import is_under
 from dicombar.index import Index, Record, Scope, open_index
 from dicombar.web.headers import Header, read_header
-from dicombar.web.pictures import THUMBNAIL, render_frame
+from dicombar.web.pictures import STYLE, THUMBNAIL, render_frame
 from dicombar.web.pool import Pool
 from dicombar.workflows.examine import readable_block
 from dicombar.workflows.find import Search, rank
@@ -62,6 +63,7 @@ class Gallery:
     def __enter__(self) -> Self:
         self._reader.warm()
         self._painters.warm()
+        importlib.import_module("faiss")  # which the index would load during the first search
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -109,7 +111,7 @@ class Gallery:
             return self._painters.run(render_frame, shown.path, frame, side, regions)
 
         if shown.record and side == THUMBNAIL:
-            return self._thumbnails.get(shown.path, repr((frame, side, regions)), draw)
+            return self._thumbnails.get(shown.path, repr((STYLE, frame, side, regions)), draw)
         return draw()
 
     def read_query(self, shown: Shown, search: Search) -> Query:

@@ -14,6 +14,8 @@ from dicombar.workflows.show import opened, select_frames
 
 THUMBNAIL, LARGE = 320, 1280
 """The longer side, in pixels."""
+STYLE = 1
+"""Raise it with any change to how frames look, so that cached thumbnails are drawn again."""
 
 _BITS_PER_LINE = 128
 _BIT_COLOURS = bytes.fromhex("1b2127 66727e ff9f45")  # 0, 1, differs

@@ -16,6 +16,11 @@ from .million import fill_index
 _HITS = 24  # as the page asks for
 _COPIES = 4  # of the samples, so that every hit is a real file
 _REQUESTS = 10  # for each repeat
+_SEARCHES = {
+    "search": "",
+    "search, other patients": "&other_patients=1",
+    "search, one modality": "&modality=CR",
+}
 _TARGET = 0.1  # seconds
 
 
@@ -33,7 +38,7 @@ def run(bench: Bench) -> Table:
             if not (url := server.stdout.readline().strip()):
                 raise NotDone("dicombar web did not start")
             image = f"{url}api/images/{key_of(real[0].path):016x}"
-            for name, filters in (("search", ""), ("search, other patients", "&other_patients=1")):
+            for name, filters in _SEARCHES.items():
                 seconds, body = _time(bench, f"{image}/similar?k={_HITS}{filters}")
                 found = json.loads(body)
                 expect("hits", len(found["hits"]), _HITS)

@@ -129,6 +129,7 @@ def test_the_keyboard_alone_is_enough(page, search):
     expect(page.locator(".verdict")).to_contain_text(f"Similarity {score}")
     page.keyboard.press("Escape")
     expect(page.locator(".card:focus-within .name")).to_have_text(names[1])
+    expect(page.locator(".surface")).to_be_visible()
     for key in ("b", "ArrowLeft", "Shift+ArrowDown", "Enter"):
         page.keyboard.press(key)
     expect(page.locator(".note")).to_contain_text("regions by edge")

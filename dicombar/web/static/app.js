@@ -41,7 +41,7 @@ async function show() {
   if (signal.aborted) return;
   main.removeAttribute("aria-busy");
   if (view === "search") byId("last-search").href = location.hash;
-  if (document.activeElement === document.body) {
+  if ([document.body, main].includes(document.activeElement)) {
     const card = main.querySelectorAll(".card .open")[lastCards.get(location.hash)];
     (byId(focused) ?? card ?? main).focus();
   }

@@ -110,6 +110,7 @@ class SearchView {
     const others = held.filter((name) => name !== "edge");
     const sums = held.includes("edge") ? others.map((name) => `edge+${name}`) : [];
     const withoutFile = !this.#image;
+    const focused = document.activeElement.id;
     fill(this.#toolbar,
       menu("Barcode", "kind", [["", "edge"], ...[...others, ...sums].map((name) => [name, name])], withoutFile),
       menu("Rank", "by", [["", unit], ["series", "series"]]),
@@ -118,6 +119,7 @@ class SearchView {
       checkbox("Other patients", "other_patients", withoutFile),
       menu("Hits", "k", [["12", "12"], ["", `${HITS}`], ["48", "48"], ["96", "96"]]),
       termFilters());
+    document.getElementById(focused)?.focus();
   }
 
   #showQuery({ frame, roi, box }) {
