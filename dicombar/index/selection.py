@@ -113,7 +113,7 @@ class Selection:
             slots = np.arange(segment * SEGMENT, (segment + 1) * SEGMENT)
             roles = roles * self._is_placed_inside(slots, read(segment, "folder"))
         if scope.modalities:
-            roles = roles * np.isin(read(segment, "modality"), self._modalities)
+            roles = roles * (read(segment, "modality") == self._modalities[:, None]).any(axis=0)
         if scope.series is not None:
             roles = roles * (read(segment, "series") == scope.series)
         for term in scope.terms:
