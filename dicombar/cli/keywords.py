@@ -118,7 +118,7 @@ def train(
     "--frame",
     metavar="N",
     type=click.IntRange(min=1),
-    help="The frame to describe.  [default: the first with content]",
+    help="The frame to describe.  [default: the middle one]",
 )
 @options.jobs
 @options.unused_index

@@ -9,7 +9,7 @@ from dicombar.errors import UsageError
 
 __all__ = ["require_extra"]
 
-_MODULES = "torch", "timm", "safetensors", "sklearn", "skops"
+_MODULES = "torch", "timm", "safetensors", "sklearn", "skops", "cv2", "textblob"
 
 
 def require_extra(purpose: str = "this") -> None:

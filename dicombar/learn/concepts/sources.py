@@ -12,6 +12,7 @@ _CUI = re.compile(r"C[0-9]{7}")
 _MRCONSO_ROW = re.compile(rb"C[0-9]{7}\|[A-Z]{3}\|")
 # UMLS Reference Manual, section 3.3.4: the columns of MRCONSO.RRF.
 _COLUMNS, _LANGUAGE, _STRING, _SUPPRESS = 18, 1, 14, 16
+_BREEDS = 7480  # PS3.16 CID 7480: thousands of animals, with names such as "Large White"
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,8 @@ def _from_pydicom() -> Iterator[Concept]:
     # pydicom's public `codes.SCT` raises on a name that has several codes.
     from pydicom.sr._concepts_dict import concepts
 
-    for codes in concepts["SCT"].values():
-        for code, (name, _) in codes.items():
-            # DICOM lists thousands of animal breeds, with names such as "Large White".
-            if not name.endswith(("(organism)", " breed")):
-                yield Concept(f"SCT:{code}", name)
+    entries = [entry for codes in concepts["SCT"].values() for entry in codes.items()]
+    breeds = {code for code, (_, groups) in entries if _BREEDS in groups}
+    for code, (name, _) in entries:
+        if code not in breeds:
+            yield Concept(f"SCT:{code}", name)

@@ -53,7 +53,9 @@ def _describes(word: str, tag: str, before: str, after: str) -> bool:
     """The tagger gives each word its commonest tag, so context must rescue "an enhancing mass"."""
     if tag.startswith(("NN", "JJ")) or word == "left":
         return True
-    modifies = before in ("DT", "JJ", "IN", "") and after.startswith(("NN", "JJ"))
-    return (tag in ("VB", "VBP") and before in ("DT", "JJ", "NN")) or (
-        tag in ("VBN", "VBG") and (modifies or before in ("DT", "JJ"))
-    )
+    if tag in ("VB", "VBP"):  # "brain stem"
+        return before in ("DT", "JJ", "NN")
+    if tag in ("VBN", "VBG") and before in ("DT", "JJ"):
+        return True
+    # "shows enlarged nodes", but not "CT revealed nodes"
+    return tag == "VBN" and after.startswith(("NN", "JJ")) and not before.startswith("NN")

@@ -47,8 +47,12 @@ class Decoder(nn.Module):
         return nn.functional.cross_entropy(self.logits(self.dropout(outputs.data)), wanted)
 
     @torch.inference_mode()
-    def search(self, vectors: Tensor, beams: int, min_words: int) -> list[list[int]]:
-        """Beam search for each image's likeliest caption that says no word twice."""
+    def search(self, vectors: Tensor, bias: Tensor, beams: int, min_words: int) -> list[list[int]]:
+        """Beam search for each image's likeliest caption that says no word twice.
+
+        `bias` is added to the log-probability of each image's words, and is at most 0.
+        """
+        bias = nn.functional.pad(bias, (0, 1)).repeat_interleave(beams, 0)
         count, device, end = len(vectors), vectors.device, self.boundary
         hidden, cell = self._look(vectors.repeat_interleave(beams, 0))
         said = torch.full((count * beams, 1), end, device=device)
@@ -59,7 +63,7 @@ class Decoder(nn.Module):
         first_beams = torch.arange(count, device=device) * beams
         for length in range(MAX_WORDS + 1):
             output, (hidden, cell) = self.lstm(self.embedding(said[None, :, -1]), (hidden, cell))
-            totals = scores.view(-1, 1) + self.logits(output[0]).log_softmax(1)
+            totals = scores.view(-1, 1) + self.logits(output[0]).log_softmax(1) + bias
             if length >= min(min_words, end, MAX_WORDS):
                 ended, which = totals[:, end].view(count, beams).max(1)
                 for image in (ended > best_scores).nonzero().flatten().tolist():

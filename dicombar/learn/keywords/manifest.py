@@ -24,16 +24,19 @@ class Manifest:
     """The side of the square that the encoder sees, in pixels."""
     beams: int
     min_words: int
+    guidance: int
+    """The weight of the guide in the beam search."""
     words: list[str]
 
     def __post_init__(self) -> None:
         # The id and the words go into DICOM files, terminals and pages.
-        numbers = (self.size, MAX_SIZE), (self.beams, MAX_BEAMS), (self.min_words, len(self.words))
+        ranges = [(self.size, 1, MAX_SIZE), (self.beams, 1, MAX_BEAMS), (self.guidance, 0, 100)]
+        ranges.append((self.min_words, 1, len(self.words)))
         if not re.fullmatch(r"kw-[0-9a-f]{16}", self.id):
             raise ValueError("its id is not valid")
         if not all(re.fullmatch(r"[a-z]{2,40}", word) for word in self.words):
             raise ValueError("its words are not all lower-case letters")
-        if not all(type(number) is int and 1 <= number <= most for number, most in numbers):
+        if not all(type(n) is int and least <= n <= most for n, least, most in ranges):
             raise ValueError("a number is out of range")
 
     def write(self, folder: StrPath) -> None:

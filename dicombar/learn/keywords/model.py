@@ -15,6 +15,7 @@ from dicombar.errors import UsageError
 from dicombar.files import StrPath
 from dicombar.learn.encoders import Encoder, Vectors, load_encoder
 from dicombar.learn.keywords.decoder import Decoder
+from dicombar.learn.keywords.guide import Guide
 from dicombar.learn.keywords.manifest import DECODER, ENCODER, MANIFEST, Manifest, read_manifest
 from dicombar.learn.squares import Square, to_square
 from dicombar.pixels import Grey
@@ -26,9 +27,11 @@ _BATCH = 256
 class KeywordModel:
     encoder: Encoder
     decoder: Decoder
+    guide: Guide
     words: list[str]
     beams: int
-    min_words: int
+    min_words: int = 1
+    guidance: int = 0
 
     def generate(self, greys: Sequence[Grey], *, cache: bool = False) -> list[list[str]]:
         """Each frame's keywords. With `cache`, its features are kept in the cache folder."""
@@ -44,14 +47,16 @@ class KeywordModel:
         return [
             [self.words[number] for number in caption]
             for batch in (batches if len(vectors) else ())
-            for caption in self.decoder.eval().search(batch, self.beams, self.min_words)
+            for caption in self.decoder.eval().search(
+                batch, self.guidance * self.guide(batch), self.beams, self.min_words
+            )
         ]
 
     def identify(self) -> str:
         """A name for all that decides what the model says."""
-        settings = self.encoder.digest(), self.encoder.size, self.words, self.beams, self.min_words
+        settings = self.encoder.digest(), self.encoder.size, self.words, *self._search
         digest = xxhash.xxh3_64(repr(settings).encode())
-        for _, weights in sorted(self.decoder.state_dict().items()):
+        for _, weights in sorted(_together(self.decoder, self.guide).state_dict().items()):
             digest.update(weights.cpu().numpy().tobytes())
         return f"kw-{digest.hexdigest()}"
 
@@ -59,9 +64,9 @@ class KeywordModel:
         """The folder holds the encoder too, so it works without a network connection."""
         Path(folder, MANIFEST).unlink(missing_ok=True)
         self.encoder.save(Path(folder, ENCODER))
-        safetensors.torch.save_file(copy_weights(self.decoder), Path(folder, DECODER))
-        size = self.encoder.size
-        manifest = Manifest(self.identify(), size, self.beams, self.min_words, self.words)
+        weights = copy_weights(_together(self.decoder, self.guide))
+        safetensors.torch.save_file(weights, Path(folder, DECODER))
+        manifest = Manifest(self.identify(), self.encoder.size, *self._search, self.words)
         manifest.write(folder)
         return manifest
 
@@ -73,16 +78,25 @@ class KeywordModel:
         encoder = load_encoder(Path(folder, ENCODER), manifest.size)
         try:
             weights = safetensors.torch.load_file(Path(folder, DECODER))
-            decoder = Decoder(encoder.width, len(manifest.words), len(weights["image.weight"]))
-            decoder.load_state_dict(weights)
+            shape = encoder.width, len(manifest.words)
+            decoder, guide = Decoder(*shape, len(weights["decoder.image.weight"])), Guide(*shape)
+            _together(decoder, guide).to(encoder.device).load_state_dict(weights)
         except (OSError, SafetensorError, KeyError, RuntimeError):
             cause = f"damaged model: {DECODER} is missing, cut short or another model's"
             raise UsageError(cause, folder, mend) from None
-        decoder.to(encoder.device)
-        model = cls(encoder, decoder, manifest.words, manifest.beams, manifest.min_words)
+        search = manifest.beams, manifest.min_words, manifest.guidance
+        model = cls(encoder, decoder, guide, manifest.words, *search)
         if model.identify() != manifest.id:
             raise UsageError("damaged model: its files changed after training", folder, mend)
         return model
+
+    @property
+    def _search(self) -> tuple[int, int, int]:
+        return self.beams, self.min_words, self.guidance
+
+
+def _together(decoder: Decoder, guide: Guide) -> torch.nn.Module:
+    return torch.nn.ModuleDict({"decoder": decoder, "guide": guide})
 
 
 def copy_weights(module: torch.nn.Module) -> dict[str, torch.Tensor]:

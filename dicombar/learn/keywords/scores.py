@@ -16,7 +16,6 @@ from dicombar.learn.keywords.vocabulary import stems_of
 Captions = Sequence[Sequence[str]]
 
 _KEYWORDS = 10
-_NEIGHBOURS = 10
 
 
 @dataclass(frozen=True)
@@ -56,14 +55,14 @@ def commonest_keywords(captions: Iterable[Sequence[str]]) -> list[str]:
 
 
 def nearest_keywords(
-    queries: NDArray[np.float32], vectors: NDArray[np.float32], captions: Captions
+    queries: NDArray[np.float32], vectors: NDArray[np.float32], captions: Captions, neighbours: int
 ) -> list[list[str]]:
-    """The commonest keywords of the ten images nearest each query, by the centred cosine."""
+    """The commonest keywords of the images nearest each query, by the centred cosine."""
     centre = vectors.mean(0)
     directions = vectors - centre
     directions /= np.linalg.norm(directions, axis=1, keepdims=True).clip(min=1e-6)
     ranked = (np.argsort(directions @ (centre - query), stable=True) for query in queries)
-    return [commonest_keywords(captions[n] for n in order[:_NEIGHBOURS]) for order in ranked]
+    return [commonest_keywords(captions[n] for n in order[:neighbours]) for order in ranked]
 
 
 def _agreement(said: Sequence[str], wanted: Sequence[str]) -> tuple[float, float, float]:

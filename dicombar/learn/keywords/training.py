@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -12,6 +13,7 @@ from dicombar.learn.encoders import Encoder, Vectors, load_encoder
 from dicombar.learn.keywords.captions import stem
 from dicombar.learn.keywords.checkpoints import Checkpoints
 from dicombar.learn.keywords.decoder import MAX_WORDS, Decoder
+from dicombar.learn.keywords.guide import Guide
 from dicombar.learn.keywords.manifest import Manifest
 from dicombar.learn.keywords.model import KeywordModel
 from dicombar.learn.keywords.phases import Lessons, Trainer
@@ -25,7 +27,10 @@ from dicombar.learn.keywords.settings import Progress, Settings
 from dicombar.learn.keywords.vocabulary import build_vocabulary, stems_of
 from dicombar.learn.squares import Square
 
-_LENGTHS = 1, 4, 6, 8, 10, 12
+# The choices that the validation rows decide.
+_LENGTHS = 1, 6, 10
+_GUIDANCES = 0, 2, 8, 32
+_NEIGHBOURS = 1, 3, 10, 30, 100
 
 
 @dataclass(frozen=True)
@@ -64,16 +69,22 @@ def train(
         decoder.standardise(torch.from_numpy(lessons.vectors))
         decoder.to(encoder.device)
         Trainer(encoder, decoder, lessons, checks, settings, checkpoints, progress).run()
-    model = KeywordModel(encoder, decoder, words, settings.beams, min_words=1)
-    model = _choose_length(model, validation, progress)
+    guide = Guide(encoder.width, len(words)).to(encoder.device)
+    tuned = _encode(training, encoder, "Fitting the guide", progress)
+    guide.fit(torch.from_numpy(tuned).to(encoder.device), lessons.captions)
+    model = KeywordModel(encoder, decoder, guide, words, settings.beams)
+    model, unguided = _choose_search(model, validation, progress)
     manifest = model.save(folder)
     checkpoints.path.unlink(missing_ok=True)
 
-    known = [row.words for row in training]
+    known, vectors = [row.words for row in training], _encode(scored, encoder, "Scoring", progress)
+    nearest = partial(nearest_keywords, vectors=lessons.vectors, captions=known)
+    count = max(_NEIGHBOURS, key=lambda n: _f1(nearest(checks.vectors, neighbours=n), validation))
     said = {
-        "model": model.decode(_encode(scored, encoder, "Scoring", progress)),
+        "model": model.decode(vectors),
+        "model, unguided": unguided.decode(vectors),
         "commonest keywords": [commonest_keywords(known)] * len(scored),
-        "nearest images": nearest_keywords(plain, lessons.vectors, known),
+        "nearest images": nearest(plain, neighbours=count),
     }
     wanted = [row.words for row in scored]
     return manifest, [score(method, split, each, wanted) for method, each in said.items()]
@@ -116,9 +127,25 @@ def _name_run(encoder: Encoder, words: list[str], parts: list[Lessons], settings
     return digest.hexdigest()
 
 
-def _choose_length(model: KeywordModel, validation: Rows, progress: Progress) -> KeywordModel:
-    """The likeliest caption is a very short one, so set the least length that gives the best F1."""
-    vectors = _encode(validation, model.encoder, "Choosing a length", progress)
-    wanted = [row.words for row in validation]
-    models = [replace(model, min_words=length) for length in _LENGTHS if length <= len(model.words)]
-    return max(models, key=lambda each: score("", "", each.decode(vectors), wanted).f1)
+def _choose_search(
+    model: KeywordModel, validation: Rows, progress: Progress
+) -> tuple[KeywordModel, KeywordModel]:
+    """The least length and the guidance that validate best; and the best length without a guide.
+
+    Left alone, beam search says very little, since each further word makes a caption less likely.
+    """
+    vectors = _encode(validation, model.encoder, "Tuning the search", progress)
+    models = [
+        replace(model, min_words=length, guidance=guidance)
+        for guidance in _GUIDANCES
+        for length in _LENGTHS
+        if length <= len(model.words)
+    ]
+    models.sort(key=lambda each: -_f1(each.decode(vectors), validation))
+    best = models[0]
+    progress.note(f"The search keeps {best.min_words} words or more, at guidance {best.guidance}.")
+    return best, next(each for each in models if not each.guidance)
+
+
+def _f1(said: list[list[str]], rows: Rows) -> float:
+    return score("", "", said, [row.words for row in rows]).f1

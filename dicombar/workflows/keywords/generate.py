@@ -1,5 +1,7 @@
 """Keywords and concepts for images. Nothing is written to the files or the index."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -46,19 +48,20 @@ class _Describer:
 
 
 def generate_keywords(
-    images: Iterable[Source],
+    images: Source | list[Source],
     model: StrPath,
     *,
     concepts: StrPath | None = None,
     frame: int | None = None,
 ) -> list[Described]:
-    """Keywords, and the concepts that they name, for files, pydicom Datasets or arrays.
+    """Keywords, and the concepts that they name, for a file, Dataset or array, or a list of them.
 
     `model` is a folder that `train_keywords` wrote. `concepts` is MRCONSO.RRF or a `cui,name`
-    table; without one they are SNOMED codes. `frame` is by default the first with content.
+    table; without one they are SNOMED codes. `frame` is by default the middle one.
     An image that cannot be read raises its error.
     """
     describe = _Describer(model, concepts)
+    images = images if isinstance(images, list | tuple) else [images]
     return describe([(path_of(each), read_picture(each, frame, describe.size)) for each in images])
 
 

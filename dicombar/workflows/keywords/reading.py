@@ -16,7 +16,7 @@ from dicombar.workflows.workers import Workers
 class Wanted(NamedTuple):
     path: str
     frame: int | None
-    """None: the first with content."""
+    """None: the one nearest the middle that has content, as `tag` chooses."""
 
 
 class Picture(NamedTuple):
@@ -30,7 +30,10 @@ Read = tuple[Wanted, Picture | Outcome]
 
 def read_picture(source: Source, frame: int | None, size: int) -> Picture:
     with opened(source) as image:
-        for number in select_frames(image.frames.count, frame):
+        middle = (image.frames.count + 1) // 2
+        for number in sorted(
+            select_frames(image.frames.count, frame), key=lambda n: abs(n - middle)
+        ):
             if (grey := image.frames.grey(number)).any():
                 return Picture(number, to_square(grey, size), identify(image.dicom).patient)
         raise NoImageError("blank: there is nothing to describe")

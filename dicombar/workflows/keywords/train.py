@@ -32,7 +32,7 @@ class KeywordTraining:
     words: tuple[str, ...]
     """All that it can say."""
     scores: tuple[KeywordScore, ...]
-    """Of the model, and then of the two baselines."""
+    """Of the model, of its LSTM without the guide, and of the two baselines."""
     left_out: tuple[Outcome, ...]
 
 
