@@ -48,8 +48,7 @@ def group_images(inventory: Inventory, judge: Judge, *, across: bool, jobs: int 
         confirmed = {each: score for each, score in judge.likenesses(candidates) if score >= COPY}
         links.update(confirmed)
         labels = join(links, copies)
-        grown = [labels[a] for a, b, *_ in confirmed if labels[a] == labels[b]]
-        queries, depth = ours[np.isin(labels[ours], grown)], 2 * TRIES
+        queries, depth = ours[np.isin(labels[ours], _unsettled(confirmed, labels))], 2 * TRIES
     return labels
 
 
@@ -76,6 +75,13 @@ def join(links: Mapping[Candidate, float], copies: Sequence[Sequence[Copy]]) -> 
             taken.setdefault(stack, set()).update(held)
         del groups[small]
     return labels
+
+
+def _unsettled(confirmed: Iterable[Candidate], labels: Rows) -> list[int]:
+    """The groups that have grown, and the images whose every match was taken by another."""
+    sizes = np.bincount(labels)
+    ends = [(int(labels[each.first]), int(labels[each.second])) for each in confirmed]
+    return [end for pair in ends for end in pair if pair[0] == pair[1] or sizes[end] == 1]
 
 
 def _best_of_each_group(

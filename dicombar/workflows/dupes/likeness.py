@@ -30,6 +30,7 @@ COPY = 0.94
 
 _PROMISING = 0.75  # the least correlation, at half the size, that is worth improving on
 _SETTLED = 0.99
+_STRICTER = 6
 _ROUNDS = 4
 _BROAD = 0.65  # the least correlation of a copy when faint parts count as much as bold ones
 _SMALLEST = 16  # pixels a side
@@ -84,9 +85,11 @@ def likeness(
     if rough.bold < COPY:  # finer detail agrees less still
         return 0
     fine = _overlay(one, other, rough.warp, size)
-    if fine.broad < _BROAD or (_equally_noisy(first, second) and not _share_noise(fine, size)):
+    if _equally_noisy(first, second) and not _share_noise(fine, size):
         return 0
-    return fine.bold
+    # A smooth picture's finest detail may be all artefacts. Its coarser must then fit far better.
+    smooth = 1 - _STRICTER * (1 - min(rough.bold, rough.broad))
+    return max(smooth, fine.bold if fine.broad >= _BROAD else 0)
 
 
 def _grain(grey: Grey) -> float:

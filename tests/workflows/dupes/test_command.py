@@ -1,0 +1,87 @@
+import csv
+import io
+import shutil
+
+import pytest
+from PIL import Image
+
+from tests.builders import write_image
+from tests.workflows.dupes.scenes import recompress, scene, thin_slices, write_series
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_image(tmp_path / "test/a", scene(0), PatientID="SECRET1")
+    write_image(tmp_path / "train/b", scene(1))
+    return tmp_path
+
+
+def test_groups_are_listed_and_a_copied_series_takes_one_line(cli, here):
+    write_image(here / "train/c\x1b", recompress(scene(0)))
+    shutil.copytree(write_series(here / "scan", thin_slices(5, 2), 1)[0].parent, here / "scan-2")
+    done = cli("dupes", ".")
+    assert done.stdout.splitlines() == [
+        "copied series: scan (5) and scan-2 (5) share 5 identical images",
+        "",
+        "near: 2 files, under different patient IDs",
+        "  test/a",
+        "  train/c\\x1b",
+    ]
+    assert "Compared 13 images." in done.stderr
+    rows = cli("dupes", ".", "--json", "--check", status=3).rows
+    assert [row["match"] for row in rows] == ["identical"] * 5 + ["near"]
+    assert rows[-1]["paths"] == [str(here / "test/a"), str(here / "train/c\x1b")]
+    table = list(csv.DictReader(io.StringIO(cli("dupes", ".", "--csv").stdout)))
+    assert [row["group"] for row in table] == list("112233445566")
+
+
+def test_a_patient_on_both_sides_fails_the_check_and_is_not_named(cli, here):
+    call = "dupes", "test", "--against", "train", "--check"
+    assert cli(*call).stdout == ""
+    write_image(here / "train/c", scene(2), PatientID="SECRET1")
+    done = cli(*call, status=3)
+    assert done.stdout == "patient on both sides: test/a; against train/c\n"
+    assert "SECRET1" not in done.stderr
+    done = cli(*call, "--json", status=3)
+    assert (done.rows, "1 patient" in done.stderr) == ([], True)
+    [row] = cli(*call, "--json", "--leaks", status=3).rows
+    assert (row["level"], row["against"]) == ("patient", [str(here / "train/c")])
+
+
+def test_a_damaged_file_is_named_on_every_run(cli, here):
+    (here / "train/cut").write_bytes((here / "test/a").read_bytes()[:-500])
+    for more in ((), ("--check",)):
+        assert "failed: train/cut" in cli("dupes", ".", *more, status=1).stderr
+    shutil.copy(here / "test/a", here / "train/a")
+    cli("dupes", ".", "--check", status=3)
+
+
+def test_the_check_does_not_pass_over_what_may_hold_images(cli, here):
+    (here / "train/labels.csv").write_text("file,label\n")
+    cli("dupes", "train", "--check")
+    Image.fromarray(scene(1)).save(here / "train/b.bmp")
+    (here / "train/linked").symlink_to(here / "test")
+    said = cli("dupes", "train", "--check", status=1).stderr
+    assert "not read: train/b.bmp" in said
+    assert "not read: train/linked" in said
+
+
+def test_an_empty_side_is_no_pass(cli, here):
+    (here / "empty").mkdir()
+    said = cli("dupes", "test", "--against", "empty", "--check", status=1).stderr
+    assert "nothing to compare" in said
+
+
+@pytest.mark.parametrize(
+    "wrong", [["--leaks"], ["--patient-info"], ["--against", "test"], ["--html", "no/report.html"]]
+)
+def test_wrong_calls(cli, here, wrong):
+    assert cli("dupes", "test", *wrong, status=2).stdout == ""
+
+
+def test_the_report_names_patients_only_on_request(cli, here):
+    shutil.copy(here / "test/a", here / "train/a")
+    for more in ([], ["--patient-info"]):
+        cli("dupes", "test", "train", "--html", "report.html", *more)
+        assert ("SECRET1" in (here / "report.html").read_text()) == bool(more)
