@@ -46,6 +46,7 @@ CREATE TABLE objects (
 );
 CREATE INDEX objects_by_instance ON objects (instance);
 CREATE INDEX unfinished_objects ON objects (stage) WHERE {_UNFINISHED};
+CREATE INDEX untagged_objects ON objects (stage, untagged) WHERE untagged NOTNULL;
 CREATE TABLE deliveries (  -- those not yet made
     number INTEGER NOT NULL REFERENCES objects ON DELETE CASCADE,
     destination TEXT NOT NULL,
@@ -153,12 +154,18 @@ class Ledger:
     def unfinished(self, stage: Stage) -> list[Entry]:
         return self._entries(f"{_UNFINISHED} AND stage = ?", stage)
 
+    def untagged_because(self, reason: str, limit: int) -> list[Entry]:
+        """Some of those still in the store whose reason starts so."""
+        condition = f"stage = {Stage.EXAMINED} AND untagged NOTNULL AND instr(untagged, ?) = 1"
+        return self._entries(condition, reason, limit)
+
     def set_examined(self, untagged: Mapping[int, str | None]) -> None:
         """Takes each object's number, with the reason if it should have been tagged and was not."""
         with self._transaction() as db:
             db.executemany(
-                "UPDATE objects SET stage = ?, untagged = ? WHERE number = ?",
-                [(Stage.EXAMINED, why, number) for number, why in untagged.items()],
+                f"UPDATE objects SET untagged = ?, stage = CASE stage WHEN {Stage.RECEIVED}"
+                f" THEN {Stage.EXAMINED} ELSE stage END WHERE number = ?",
+                [(why, number) for number, why in untagged.items()],
             )
 
     def set_stage(self, number: int, stage: Stage, digest: bytes | None = None) -> None:
@@ -237,10 +244,10 @@ class Ledger:
             )
             return [Problem(*row) for row in rows]
 
-    def _entries(self, condition: str, value: object) -> list[Entry]:
+    def _entries(self, condition: str, value: object, limit: int = -1) -> list[Entry]:
         with self._transaction() as db:
-            query = f"SELECT {_ENTRY} FROM objects WHERE {condition} ORDER BY number"
-            return [Entry(*row) for row in db.execute(query, (value,))]
+            query = f"SELECT {_ENTRY} FROM objects WHERE {condition} ORDER BY number LIMIT ?"
+            return [Entry(*row) for row in db.execute(query, (value, limit))]
 
     def _change(self, statement: str, *values: object) -> int:
         with self._transaction() as db:

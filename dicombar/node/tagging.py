@@ -35,6 +35,8 @@ _BATCH, _BATCH_BYTES = 24, 16 * 2**20
 _GATHER = 0.05  # seconds to wait for a batch, whose files share their syncs and an index commit
 _MAX_LAG = 0.3  # seconds that objects may wait before senders are slowed
 _PATIENCE = 600  # seconds that a decoder gets for one object, and one more for each megabyte
+_NOT_INDEXED = "waits for the index"
+_CATCH_UP_EVERY = 3  # seconds
 _COUNTED_AS = {Status.TAGGED: "tagged", Status.UNCHANGED: "tagged", Status.SKIPPED: "no_image"}
 
 
@@ -62,6 +64,8 @@ class Tagging:
         lock = threading.Lock()
         self._arrived, self._taken = threading.Condition(lock), threading.Condition(lock)
         self._gathering = threading.Lock()
+        self._catching_up = threading.Lock()
+        self._catch_up_at = 0.0
         self._closing = False
 
     @property
@@ -103,15 +107,33 @@ class Tagging:
                 list(workers.map([Task(os.devnull)]))
             finally:
                 ready.release()
-            while batch := self._take():
-                results = workers.map(map(Task, batch))
-                self._note({batch[each.path].number: each for each in results})
+            while self._waiting or not self._closing:
+                if batch := self._take():
+                    self._announce(self._tag(workers, batch))
+                if self._catching_up.acquire(blocking=False):
+                    with contextlib.suppress(LedgerError):
+                        self._catch_up(workers)
+                    self._catching_up.release()
+
+    def _catch_up(self, workers: Workers[Task, Outcome]) -> None:
+        """Try again a batch of those that came while the index was out of reach."""
+        if self._closing or time.monotonic() < self._catch_up_at:
+            return
+        entries = self._ledger.untagged_because(_NOT_INDEXED, _BATCH)
+        batch = {os.path.join(self._root, each.path): each for each in entries}
+        reasons = map(_reason_of, self._tag(workers, batch).values())
+        if batch and not any(each and each.startswith(_NOT_INDEXED) for each in reasons):
+            log.info("%d indexed late", len(batch))
+        else:
+            self._catch_up_at = time.monotonic() + _CATCH_UP_EVERY
 
     def _take(self) -> dict[str, Entry]:
         batch: dict[str, Entry] = {}
         size = 0
         with self._gathering, self._arrived:
-            self._arrived.wait_for(lambda: self._waiting or self._closing)
+            idle = max(0, self._catch_up_at - time.monotonic())
+            if not self._arrived.wait_for(lambda: self._waiting or self._closing, idle + _GATHER):
+                return batch
             self._arrived.wait_for(lambda: len(self._waiting) >= _BATCH or self._closing, _GATHER)
             while self._waiting and len(batch) < _BATCH:
                 path = os.path.join(self._root, self._waiting[0][0].path)
@@ -122,22 +144,32 @@ class Tagging:
             self._taken.notify_all()
         return batch
 
-    def _note(self, outcomes: dict[int, Outcome]) -> None:
-        reasons = {n: None if o.status in _COUNTED_AS else o.reason for n, o in outcomes.items()}
-        while True:
+    def _tag(self, workers: Workers[Task, Outcome], batch: dict[str, Entry]) -> dict[int, Outcome]:
+        outcomes = {batch[each.path].number: each for each in workers.map(map(Task, batch))}
+        while outcomes:
             try:
-                self._ledger.set_examined(reasons)
+                self._ledger.set_examined({n: _reason_of(each) for n, each in outcomes.items()})
                 break
             except LedgerError as error:  # such as a full disk
                 log.error("%s; trying again", cause_of(error))
                 time.sleep(5)
+        return outcomes
+
+    def _announce(self, outcomes: dict[int, Outcome]) -> None:
         for number, outcome in outcomes.items():
             self._counts.add(_COUNTED_AS.get(outcome.status, "untagged"))
-            if reason := reasons[number]:
+            if reason := _reason_of(outcome):
                 log.warning(
-                    "object %d: stored, but not tagged: %s", number, without_details(reason)
+                    "object %d: stored, but not tagged or indexed: %s",
+                    number,
+                    without_details(reason),
                 )
         self._on_examined()
+
+
+def _reason_of(outcome: Outcome) -> str | None:
+    """Why an object that should have been tagged and indexed was not."""
+    return None if outcome.status in _COUNTED_AS else outcome.reason
 
 
 @dataclass(frozen=True)
@@ -164,7 +196,7 @@ class _Work:
             index = opener(self.index)
             save_results([done for done in results if done.outcome.path != os.devnull], index)
         except DicombarError as error:  # the index is only a cache, so forwarding goes on
-            reason = f"not indexed, which `dicombar tag` on the store mends: {error}"
+            reason = f"{_NOT_INDEXED}: {error}"
             return [Outcome(done.outcome.path, Status.FAILED, reason) for done in results]
         return [done.outcome for done in results]
 

@@ -12,6 +12,7 @@ CREATE TABLE objects (
 );
 CREATE INDEX objects_by_instance ON objects (instance);
 CREATE INDEX unfinished_objects ON objects (stage) WHERE stage < 2;
+CREATE INDEX untagged_objects ON objects (stage, untagged) WHERE untagged NOTNULL;
 CREATE TABLE deliveries (  -- those not yet made
     number INTEGER NOT NULL REFERENCES objects ON DELETE CASCADE,
     destination TEXT NOT NULL,

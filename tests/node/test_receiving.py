@@ -1,8 +1,10 @@
 import os
 import shlex
 import signal
+import sqlite3
 import stat
 import warnings
+from contextlib import closing
 from pathlib import Path
 
 import pydicom
@@ -11,6 +13,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from dicombar.files.elements import EXPLICIT_LITTLE
+from dicombar.index import open_index
 from dicombar.node.link import LinkError
 from tests.node.peers import RawSender, data_set_of, encoded, image, is_tagged, until
 
@@ -178,6 +181,21 @@ def test_an_object_that_keeps_crashing_the_worker_costs_only_its_tags(serve, arc
     tagged = {each.SOPInstanceUID[-2:]: is_tagged(each) for each in pacs.holds(3)}
     assert tagged == {"12": True, "13": False, "14": True}
     assert node.metric("untagged_total") == 1 and "crashed" in node.log
+
+
+def test_the_index_catches_up_after_an_outage(serve, archive, problems, scratch_index):
+    pacs = archive().up()
+    node = serve("--forward", pacs.name)
+    with closing(sqlite3.connect(scratch_index / "index.sqlite")) as db:
+        db.execute("CREATE TRIGGER out BEFORE INSERT ON files BEGIN SELECT RAISE(ABORT, ''); END")
+        node.send(*map(image, range(30)))
+        assert all(map(is_tagged, pacs.holds(30)))
+        assert len(problems(node)) == 30
+        db.execute("DROP TRIGGER out")
+    with open_index() as index:
+        until(lambda: all(index.get(str(path)) for path in node.files))
+    node.stop()
+    assert problems(node) == [] and len(pacs.received) == 30
 
 
 def test_a_stuck_worker_holds_up_no_other_image(serve):
