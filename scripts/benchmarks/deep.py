@@ -61,6 +61,6 @@ def run(bench: Bench) -> Table:
     table.notes += [
         corpus.note,
         "All times include loading torch and the network, but not downloading it.",
-        "dicombar also checks the weights, and writes, syncs and indexes the files; the loops do not.",
+        "Only dicombar checks the weights, and writes, syncs and indexes the files.",
     ]
     return table

@@ -6,7 +6,7 @@ from tests.learn.classifiers.pictures import split_rows, write_table
 
 @pytest.fixture(scope="session", autouse=True)
 def shared_cache(tmp_path_factory):
-    """One scratch cache for all these tests, which show the network the same few pictures."""
+    """For the fixtures that outlive a test, and so cannot use its scratch cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DICOMBAR_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
