@@ -32,6 +32,8 @@ class Subject:
     roi: int | None = None
     drawn: bool = False
     """Whether its region is the outline that the user gave."""
+    host: str | None = None
+    """The other machine that holds the file, which so cannot be drawn."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,9 @@ class CardReader:
     def read_all(self, subjects: Iterable[Subject], index: Index | None) -> dict[Subject, Card]:
         """The index knows the regions of files that are not tagged."""
         wanted = list(dict.fromkeys(subjects))
-        cards = {each: Card(each, frame=each.frame, problem="not drawn") for each in wanted}
-        records = ((each, index and index.get(each.path)) for each in wanted[:MOST_PICTURES])
+        cards = {each: Card(each, frame=each.frame) for each in wanted}
+        drawn = (each for each in wanted[:MOST_PICTURES] if not each.host)
+        records = ((each, index and index.get(each.path)) for each in drawn)
         tasks = [(each, record.block if record else None) for each, record in records]
         with Workers(self, _crashed, jobs_for(self.kinds, None)) as workers:
             return cards | {card.subject: card for card in workers.map(tasks)}

@@ -10,11 +10,16 @@ from dicombar.web.gallery import Gallery, Shown
 from dicombar.web.headers import Header
 from dicombar.workflows.dupes import Duplicates, Group
 from dicombar.workflows.find import Search
-from dicombar.workflows.hits import Hit, Results
+from dicombar.workflows.hits import Hit
 from dicombar.workflows.provenance import Provenance
 from dicombar.workflows.queries import Query
 
 Document = dict[str, Any]
+
+_HIT_KEYS = (
+    *("rank", "path", "host", "frame", "roi", "label"),
+    *("distance", "bits", "similarity", "same_series"),
+)
 
 
 def id_of(key: int) -> str:
@@ -61,15 +66,10 @@ def of_query(query: Query, search: Search) -> Document:
 
 
 def of_search(gallery: Gallery, query: Query, search: Search) -> Document:
-    results: Results = gallery.search(query, search)
-    records = ((hit, gallery.index.get(hit.path)) for hit in results)
+    results = gallery.search(query, search)
     return {
         "query": of_query(query, search),
-        "hits": [
-            _of_hit(hit, record, gallery.header(hit.path), search.schemes)
-            for hit, record in records
-            if record
-        ],
+        "hits": [_of_hit(gallery, hit, search.schemes) for hit in results],
         "of_regions": results.of_regions,
         "coverage": {
             **asdict(results.coverage),
@@ -101,7 +101,7 @@ def of_duplicates(gallery: Gallery, found: Duplicates, groups: list[Group]) -> D
             for group in groups
         ],
         "copied_series": list(map(asdict, found.copied_series)),
-        "failures": list(map(asdict, found.failures)),
+        "failures": list(map(asdict, found.failures + found.unread)),
     }
 
 
@@ -112,16 +112,14 @@ def _of_block(block: Block | None) -> Document:
     }
 
 
-def _of_hit(hit: Hit, record: Record, header: Header, schemes: list[Scheme]) -> Document:
-    block = record.block
-    assert block is not None
+def _of_hit(gallery: Gallery, hit: Hit, schemes: list[Scheme]) -> Document:
+    """A hit on another machine of a shared index has no id, since it cannot be served."""
+    found = {key: getattr(hit, key) for key in _HIT_KEYS}
+    record = None if hit.host else gallery.index.get(hit.path)
+    if not record or not (block := record.block):
+        return {**found, "id": None, "name": os.path.basename(hit.path), "modality": hit.modality}
     codes = (
         block.region_code(scheme, hit.roi) if hit.roi else block.code(scheme, hit.frame)
         for scheme in schemes
     )
-    keys = ("rank", "frame", "roi", "label", "distance", "bits", "similarity", "same_series")
-    return {
-        **of_image(record, header),
-        **{key: getattr(hit, key) for key in keys},
-        "hex": b"".join(codes).hex(),
-    }
+    return {**found, **of_image(record, gallery.header(hit.path)), "hex": b"".join(codes).hex()}

@@ -42,7 +42,7 @@ def write_find_report(
         return Subject(hit.query, frame, search.roi, drawn) if hit.query else None
 
     sections = [
-        (query, [(hit, Subject(hit.path, hit.frame, hit.roi)) for hit in hits])
+        (query, [(hit, Subject(hit.path, hit.frame, hit.roi, host=hit.host)) for hit in hits])
         for query, hits in itertools.groupby(results, query_of)
     ]
     subjects = (

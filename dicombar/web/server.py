@@ -7,7 +7,7 @@ that reaches no other local server, and another site cannot borrow it.
 import logging
 import mimetypes
 import secrets
-from typing import Any
+from typing import Any, cast
 
 import flask
 from waitress.server import create_server
@@ -38,7 +38,7 @@ class Server:
         token = secrets.token_urlsafe(24)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # thumbnails come in bursts
         try:
-            self._server: Any = create_server(
+            server = create_server(
                 create_app(gallery, token, upload_limit),
                 host=_HOST,
                 port=port,
@@ -49,6 +49,7 @@ class Server:
         except OSError as error:
             cause = f"cannot listen on port {port}: {error.strerror}"
             raise DicombarError(cause, mend="choose another with --port") from error
+        self._server = cast(Any, server)  # its stubs leave out the port
         self.url = f"http://{_HOST}:{self._server.effective_port}/{token}/"
 
     def run(self) -> None:

@@ -104,6 +104,12 @@ def test_a_file_that_is_gone_costs_one_picture(tmp_path, report):
     assert "No such file" in report.read_text()
 
 
+def test_a_search_by_keyword_alone_has_a_report(cli, home, archive, report):
+    cli("find", "--keyword=fracture", "--html", report, "--index", home / "index")
+    assert len(embedded(report, "jpeg")) == 2 and marked_bits(report) == []
+    assert "Generated keywords: fractures, C0016658" in report.read_text()
+
+
 def test_a_query_in_memory_has_its_hits_drawn(tmp_path, report):
     write_images(tmp_path / "a", 2)
     write_find_report(dicombar.find(picture(0), tmp_path / "a"), report)

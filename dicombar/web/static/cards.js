@@ -6,6 +6,7 @@ import { facts, fill, h } from "./dom.js";
 
 export function thumbnail(image) {
   const holder = h("div.thumbnail");
+  if (!image.id) return fill(holder, h("span", {}, `On ${image.host ?? "another machine"}`));
   const onerror = () => fill(holder, h("span", {}, "Cannot be read"));
   return fill(holder, h("img", { loading: "lazy", draggable: "false", alt: "", src: thumbnailUrl(image), onerror }));
 }
@@ -13,14 +14,14 @@ export function thumbnail(image) {
 /** `compare` is the address of a comparison, if the card has one. */
 export function card(image, { href, compare }, ...caption) {
   return h("li.card", {},
-    h("a.open", { href, title: image.path }, thumbnail(image), caption),
+    h("a.open", { href, title: image.path, tabindex: 0 }, thumbnail(image), caption),
     compare && h("a.button.compare", { href: compare, tabindex: -1 }, "Compare"));
 }
 
 export function caption(image, ...more) {
   return [
     h("p.name", {}, image.name),
-    h("p", {}, facts(image.modality, image.description, ...more)),
+    h("p", {}, facts(image.modality, ...more, image.description)),
     patient(image),
   ];
 }

@@ -147,8 +147,8 @@ class SearchView {
       [coverage.failed_files, "file", "that could not be read"],
     ].filter(([number]) => number).map(([number, noun, why]) => `${count(number, noun)} ${why}`);
     const hitCard = (hit) =>
-      card(hit, { href: searchFrom(hit), compare: this.#image && comparisonOf(from, hit, kind) },
-        barcode(hit.hex, query.hex),
+      card(hit, hit.id ? { href: searchFrom(hit), compare: this.#image && comparisonOf(from, hit, kind) } : {},
+        hit.hex && barcode(hit.hex, query.hex),
         h("p.score", {}, h("b", {}, hit.similarity.toFixed(3)), hit.same_series && h("span", {}, "same series"),
           h("span", {}, `#${hit.rank}`)),
         caption(hit, place(hit)));

@@ -1,0 +1,28 @@
+import os
+
+from playwright.sync_api import expect
+
+from tests.builders import look_alike, picture, write_image
+from tests.web.serving import id_of, serving
+
+
+def test_hits_on_another_machine_are_named_but_not_opened(
+    cli, command, tmp_path, postgres_url, page, monkeypatch
+):
+    monkeypatch.setenv("DICOMBAR_INDEX", postgres_url)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    theirs = write_image(tmp_path / "theirs/a.dcm", look_alike(picture(0)))
+    query, other = (write_image(tmp_path / f"ours/{n}.dcm", picture(n)) for n in (0, 1))
+    cli("index", theirs, env={**os.environ, "DICOMBAR_HOST": "elsewhere"})
+    cli("index", query.parent)
+
+    with serving(command) as served:
+        page.goto(f"{served.url}#search?image={id_of(query)}")
+        expect(page.locator(".card .name")).to_have_text([theirs.name, other.name])
+        expect(page.locator(".thumbnail").first).to_have_text("On elsewhere")
+        served.api(f"images/{id_of(theirs)}/picture", status=404)
+        assert served.api(f"images/{id_of(other)}/picture").body
+
+    cli("find", query, "--html", tmp_path / "report.html")
+    report = (tmp_path / "report.html").read_text()
+    assert "On elsewhere" in report and report.count("image/jpeg") == 2
