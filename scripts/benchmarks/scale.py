@@ -177,6 +177,6 @@ def _add_sizes(table: Table, embedded: Index, url: str, count: int) -> None:
 
 
 def _sql(url: str, statement: str) -> Any:
-    from tests.postgres.server import execute
+    from tests.postgres.server import Server
 
-    return execute(url, statement)
+    return Server.execute(url, statement)

@@ -1,8 +1,12 @@
 import pytest
 
 from dicombar.index import open_index
+from tests.postgres.fixtures import postgres_server  # noqa: F401
 
-BACK_ENDS = {"embedded": lambda request, folders: str(folders.mktemp("embedded"))}
+BACK_ENDS = {
+    "embedded": lambda request, folders: str(folders.mktemp("embedded")),
+    "postgres": lambda request, folders: request.getfixturevalue("postgres_server").new_database(),
+}
 """For each back end, a function that gives the location of a new, empty index."""
 
 

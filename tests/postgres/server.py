@@ -12,7 +12,6 @@ from urllib.parse import quote
 
 import psycopg
 
-PASSWORD = "open-sesame"
 LACKING = "PostgreSQL with pgvector is not installed; .ci/run shows how to get it"
 
 _INSTALLED_BY_CI = "/var/cache/dicombar-ci/postgres/bin"
@@ -33,6 +32,8 @@ def find_programs():
 class Server:
     """`folder` holds the cluster and the socket. A cluster that is already there is used again."""
 
+    PASSWORD = "open-sesame"
+
     def __init__(self, programs, folder, **settings):
         self._programs, self.folder = programs, Path(folder)
         self._settings = {"listen_addresses": "", "unix_socket_directories": folder, **settings}
@@ -43,7 +44,7 @@ class Server:
             os.chown(folder, nobody.pw_uid, nobody.pw_gid)
             self._as_owner |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         if not (self.folder / "data").exists():
-            (self.folder / "password").write_text(PASSWORD)
+            (self.folder / "password").write_text(self.PASSWORD)
             (self.folder / "password").chmod(0o644)
             options = "-D data -U admin -A scram-sha-256 --pwfile password -E UTF8 --no-locale -N"
             subprocess.run(
@@ -84,12 +85,12 @@ class Server:
     def new_database(self):
         """The URL of an empty one."""
         name = f"test_{secrets.token_hex(6)}"
-        execute(self.url("postgres"), f"CREATE DATABASE {name}")
+        self.execute(self.url("postgres"), f"CREATE DATABASE {name}")
         return self.url(name)
 
-
-def execute(url, statement):
-    """The rows of a statement, if it has any."""
-    with psycopg.connect(url, autocommit=True) as connection:
-        cursor = connection.execute(statement)
-        return cursor.fetchall() if cursor.description else None
+    @staticmethod
+    def execute(url, statement):
+        """The rows of a statement, if it has any."""
+        with psycopg.connect(url, autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None

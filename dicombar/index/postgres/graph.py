@@ -48,12 +48,12 @@ def _build(connection: Connection, number: int) -> bool:
            SET client_connection_check_interval = 0"""
     )
     table = table_name(number)
+    connection.execute(f"ANALYZE (SKIP_LOCKED) {table}")
+    build = f"CREATE INDEX CONCURRENTLY {table}_graph ON {table} USING hnsw (code bit_hamming_ops)"
     if valid is not None:
         _log.warning("The last building of the graph did not finish; the server's log says why.")
-        connection.execute(f"DROP INDEX CONCURRENTLY {table}_graph")
-    connection.execute(f"ANALYZE {table}")
-    create = f"CREATE INDEX CONCURRENTLY {table}_graph ON {table} USING hnsw (code bit_hamming_ops)"
-    connection.pgconn.send_query(create.encode())
+        build = f"REINDEX INDEX CONCURRENTLY {table}_graph"
+    connection.pgconn.send_query(build.encode())
     if not select.select([connection.fileno()], [], [], _PATIENCE)[0]:
         return False
     result = connection.pgconn.get_result()
