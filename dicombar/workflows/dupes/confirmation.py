@@ -119,9 +119,11 @@ def _crashed_reading(reading: _Reading, how: str) -> _Sketches:
 
 
 def _compare(trials: Iterable[_Trial]) -> list[tuple[Candidate, float | str]]:
+    # Taken whole: what a worker hands back would be sent again, sketches and all.
+    batch = list(trials)
     return [
         (each, likeness(first, second, mirrored=each.mirrored, inverted=each.inverted))
-        for each, first, second in trials
+        for each, first, second in batch
     ]
 
 
