@@ -12,9 +12,12 @@ from dicombar.files import StrPath, resolve_roots
 from dicombar.index import Coverage, open_index
 from dicombar.pixels import Source
 from dicombar.workflows import runs, show
+from dicombar.workflows.classify import classify, evaluate_classifiers, train_classifier
+from dicombar.workflows.dupes import Duplicates, dupes
 from dicombar.workflows.evaluation import Evaluation, Score, evaluate
 from dicombar.workflows.find import Search, find_similar
 from dicombar.workflows.hits import Hit, Results
+from dicombar.workflows.keywords import generate_keywords, train_keywords
 from dicombar.workflows.kinds import FIND_KIND, kind_named, resolve_kinds
 from dicombar.workflows.outcomes import Outcome, Status
 from dicombar.workflows.provenance import RegionInfo
@@ -24,6 +27,7 @@ from dicombar.workflows.show import Barcode
 __all__ = [
     "Barcode",
     "Coverage",
+    "Duplicates",
     "Evaluation",
     "Hit",
     "Keywords",
@@ -34,13 +38,19 @@ __all__ = [
     "Status",
     "add_to_index",
     "barcode",
+    "classify",
+    "dupes",
     "evaluate",
+    "evaluate_classifiers",
     "find",
     "forget",
+    "generate_keywords",
     "read_barcodes",
     "read_keywords",
     "register_with_pydicom",
     "tag",
+    "train_classifier",
+    "train_keywords",
     "untag",
     "verify",
 ]

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,21 @@ COMMAND = Path(sys.executable).with_name("dicombar")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+EXTRAS = {
+    # extra: a module that it installs, and the tests that cannot be collected without it
+    "dask": ("distributed", ["workflows/test_cluster.py"]),
+    "ml": ("timm", ["learn", "*/test_learned.py"]),
+    "postgres": ("psycopg", ["postgres", "web/test_shared_index.py"]),
+    "web": ("flask", ["web"]),
+}
+MISSING = [] if os.environ.get("CI") else [x for x in EXTRAS if not find_spec(EXTRAS[x][0])]
+collect_ignore_glob = [pattern for extra in MISSING for pattern in EXTRAS[extra][1]]
+
+
+def pytest_terminal_summary(terminalreporter):
+    if MISSING:
+        terminalreporter.write_line(f"Left out: the tests of {', '.join(MISSING)}; add --all.")
 
 
 class Finished(subprocess.CompletedProcess):

@@ -58,6 +58,9 @@ def _switch(name: str, text: str) -> Callable[[options.F], options.F]:
 @_setting("--metrics-port", "P", "Serve /health and /metrics here.", type=int)
 @_setting("--metrics-host", "H", "Their address.  [default: 127.0.0.1]")
 @options.kinds
+@_switch("--roi-names", "Also store the names that DICOM objects give their regions.")
+@options.keywords
+@options.concepts
 @options.jobs
 @options.index
 @click.option("--problems", is_flag=True, help="List failed deliveries and conflicts, and exit.")

@@ -9,6 +9,7 @@ from typing import BinaryIO
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from dicombar.errors import DicombarError
+from dicombar.node.isolated import Isolated
 from dicombar.node.ledger import Delivery, LedgerError
 from dicombar.node.link import LinkError
 from dicombar.node.meta import Meta, read_meta
@@ -23,7 +24,6 @@ from dicombar.node.report import Counts, cause_of, log
 from dicombar.node.sender import Sender
 from dicombar.node.settings import Destination, Settings
 from dicombar.node.store import Store
-from dicombar.node.tagging import Isolated
 from dicombar.node.transcode import transcode
 
 _PLAIN_SYNTAXES = (ExplicitVRLittleEndian, ImplicitVRLittleEndian)

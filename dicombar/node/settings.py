@@ -43,6 +43,9 @@ class Settings:
     aet: str = "DICOMBAR"
     index: str | None = None
     kind: tuple[str, ...] = ()
+    roi_names: bool = False
+    keywords: str | None = None
+    concepts: str | None = None
     jobs: int | None = None
     forward: tuple[Destination, ...] = ()
     delete_after_forward: bool = False
@@ -143,6 +146,9 @@ def _checks(folder: str) -> dict[str, Check]:
         "aet": _title,
         "index": lambda value: value if "://" in _text(value) else path(value),
         "kind": _list_of(_text),
+        "roi-names": _switch,
+        "keywords": path,
+        "concepts": path,
         "jobs": _whole(1, 256),
         "forward": _list_of(destination),
         "forward-ca": path,

@@ -2,10 +2,8 @@
 
 import contextlib
 import fcntl
-import hashlib
 import itertools
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -24,15 +22,15 @@ from dicombar.files import (
     sync_file,
     sync_folder,
 )
+from dicombar.node.isolated import digest_of_content
 from dicombar.node.ledger import FOLDER, Entry, Ledger, LedgerError, Stage
 from dicombar.node.messages import Refusal, Status
 from dicombar.node.meta import Meta
+from dicombar.node.names import safe_name
 from dicombar.node.report import Counts, cause_of, log
 from dicombar.node.settings import Settings
-from dicombar.node.tagging import digest_of_content
 
 _CLASS, _INSTANCE, _STUDY, _SERIES = 0x00080016, 0x00080018, 0x0020000D, 0x0020000E
-_SAFE_UID = re.compile(r"[0-9][0-9.]{0,63}")
 _STRETCH = 2**20
 
 
@@ -217,13 +215,6 @@ class Store:
     def _check_room(self, size: int) -> None:
         if self.free_space() - size < self._floor:
             raise Refusal(Status.OUT_OF_RESOURCES, "free space is below the floor")
-
-
-def safe_name(value: str) -> str:
-    """A UID as it is, and anything else as a digest, which no UID can look like."""
-    if _SAFE_UID.fullmatch(value):
-        return value
-    return "x" + hashlib.sha256(value.encode()).hexdigest()[:32] if value else "none"
 
 
 def _stem_for(spooled: str, meta: Meta) -> str:

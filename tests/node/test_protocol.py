@@ -14,6 +14,7 @@ from pynetdicom.pdu import P_DATA_TF
 
 from dicombar.node.link import Link, LinkError
 from dicombar.node.messages import Status, decode_command, response_to, store_request
+from dicombar.node.names import safe_name
 from dicombar.node.negotiation import (
     Context,
     choose_syntax,
@@ -21,7 +22,6 @@ from dicombar.node.negotiation import (
     is_storage_class,
     propose,
 )
-from dicombar.node.store import safe_name
 from tests.node.peers import CT, EXPLICIT, IMPLICIT
 
 

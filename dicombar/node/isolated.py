@@ -1,0 +1,165 @@
+"""What the node does in worker processes, where a decoder may crash or hang."""
+
+import contextlib
+import functools
+import gc
+import hashlib
+import os
+import signal
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from dicombar.block import content_digest
+from dicombar.errors import DicombarError
+from dicombar.files import open_dicom
+from dicombar.index import Index, open_index
+from dicombar.node.meta import read_meta
+from dicombar.node.regions import Studies
+from dicombar.workflows.batch import Done, crashed, save_results
+from dicombar.workflows.catalog import NO_SOURCES, Catalog
+from dicombar.workflows.outcomes import Outcome, Status, outcome_of_crash, outcome_of_error
+from dicombar.workflows.survey import Task
+from dicombar.workflows.tag import Tagger
+from dicombar.workflows.workers import Workers
+
+T = TypeVar("T")
+
+NOT_INDEXED = "waits for the index"
+_PATIENCE = 600  # seconds that a decoder gets for one object, and one more for each megabyte
+_BATCH = 24
+
+
+@dataclass(frozen=True)
+class TagWork:
+    """The index is written by the worker too, or the senders would wait for the interpreter."""
+
+    tagger: Tagger
+    index: str | None
+    _applied: set[tuple[str, str]] = field(default_factory=set)
+    """The sources that this process last gave to all their images."""
+
+    def __call__(self, tasks: Iterable[Task]) -> list[Outcome]:
+        batch, studies, catalog = list(tasks), None, NO_SOURCES
+        with _guarded():
+            # With the index out of reach there are no regions yet; the batch is tried again.
+            with contextlib.suppress(DicombarError):
+                paths = [_timed(task.path, task.path) for task in batch if task.path != os.devnull]
+                index = _workers_index(self.index)
+                studies = Studies(paths, index, names=self.tagger.catalog.names)
+                catalog = studies.catalog()
+            results = self._tag(batch, catalog)
+            try:
+                self._save(results, _workers_index(self.index))
+                if studies:
+                    self._spread_regions(studies, catalog)
+            except DicombarError as error:
+                return _waiting(results, error)
+        return [done.outcome for done in results]
+
+    def crashed(self, task: Task, how: str) -> Outcome:
+        done = crashed(task, how)
+        try:
+            with open_index(self.index) as index:
+                self._save([done], index)
+        except DicombarError as error:
+            return _waiting([done], error)[0]
+        return done.outcome
+
+    def _tag(self, tasks: list[Task], catalog: Catalog) -> list[Done]:
+        tagger = replace(self.tagger, catalog=catalog) if catalog.sources else self.tagger
+        return tagger(_timed(task, task.path) for task in tasks)
+
+    def _spread_regions(self, studies: Studies, used: Catalog) -> None:
+        """Asks again, since another worker may have met a region object meanwhile."""
+        catalog = studies.catalog()
+        before, now = ({(s.path, s.version) for s in c.sources} for c in (used, catalog))
+        if not now or now == before == self._applied:
+            return
+        tasks = studies.outdated(catalog)
+        for start in range(0, len(tasks), _BATCH):
+            self._save(
+                self._tag(tasks[start : start + _BATCH], catalog), _workers_index(self.index)
+            )
+        self._applied.clear()
+        self._applied.update(now)
+
+    def _save(self, results: list[Done], index: Index) -> None:
+        save_results([done for done in results if done.outcome.path != os.devnull], index)
+
+
+def _waiting(results: list[Done], error: DicombarError) -> list[Outcome]:
+    """The index is only a cache, so forwarding goes on without it."""
+    return [
+        Outcome(done.outcome.path, Status.FAILED, f"{NOT_INDEXED}: {error}") for done in results
+    ]
+
+
+class Isolated(contextlib.ExitStack):
+    """Runs a picklable function of a path, and more, in a process that a decoder may crash."""
+
+    def __init__(self, work: Callable[..., None]) -> None:
+        super().__init__()
+        workers: Workers[tuple[str, ...], Outcome] = Workers(
+            functools.partial(_attempt, work),
+            lambda call, how: outcome_of_crash(call[0], how),
+            1,
+            fork=False,
+        )
+        self._workers = self.enter_context(workers)
+
+    def run(self, path: str, *more: str) -> None:
+        [outcome] = self._workers.map([(path, *more)])
+        if outcome.reason:
+            raise DicombarError(outcome.reason)
+
+
+def digest_of_content(path: str) -> bytes:
+    """Equal for objects that differ only in their meta header and our block."""
+    with contextlib.suppress(DicombarError), open_dicom(path) as dicom:
+        return content_digest(dicom)
+    with open(path, "rb") as file:  # in a private syntax, or damaged since
+        with contextlib.suppress(DicombarError):
+            read_meta(file)
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def _attempt(work: Callable[..., None], calls: Iterable[tuple[str, ...]]) -> list[Outcome]:
+    [(path, *more)] = calls
+    try:
+        with _guarded():
+            work(_timed(path, path), *more)
+    except Exception as error:
+        return [outcome_of_error(path, error)]
+    return [Outcome(path, Status.OK)]
+
+
+@functools.cache
+def _workers_index(location: str | None) -> Index:
+    index = open_index(location)
+    gc.freeze()  # what is loaded by now stays, and need not be walked again
+    return index
+
+
+@contextlib.contextmanager
+def _guarded() -> Iterator[None]:
+    """pydicom's warnings quote the file, and a worker's stderr is the node's log."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        signal.alarm(0)
+
+
+def _timed(item: T, path: str) -> T:
+    """A decoder that hangs is ended as if it had crashed."""
+    signal.alarm(_PATIENCE + size_of(path) // 10**6)
+    return item
+
+
+def size_of(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except OSError:
+        return 0
