@@ -65,6 +65,5 @@ def _build(connection: Connection, number: int) -> bool:
 def _is_valid(connection: Connection, number: int) -> bool | None:
     """None if there is no graph; False while it is built, and after that failed."""
     query = "SELECT (SELECT indisvalid FROM pg_index WHERE indexrelid = to_regclass(%s))"
-    valid: bool | None
     [(valid,)] = connection.execute(query, [f"{table_name(number)}_graph"])
-    return valid
+    return None if valid is None else bool(valid)

@@ -131,7 +131,7 @@ def prepare(connection: Connection) -> None:
                 "SELECT FROM pg_namespace WHERE nspname = 'dicombar'"
             ).rowcount:
                 connection.execute("CREATE SCHEMA dicombar")
-            connection.execute(_TABLES)
+            connection.execute(f"SET LOCAL search_path = dicombar; {_TABLES}")
 
 
 def read_tables(connection: Connection) -> dict[Family, int]:

@@ -79,25 +79,23 @@ class Search:
         where = self._excluding(probe)
         values = where.values | dict(zip(self._codes, map(_bits, probe.codes), strict=True))
         distance = " + ".join(f"({code} <~> %({code})s::varbit)" for code in self._codes)
-        rows = f"SELECT {distance} AS distance, file, position FROM {self._rows} WHERE {where.sql}"
-        # A walk gives up after hnsw.max_scan_tuples, which a narrow filter can use up.
-        if by_graph and len(hits := self._ranked(f"{rows} ORDER BY 1", k, values)) == k:
-            return hits
-        # The planner would take a bare distance from the graph, and only a sum is sure to be exact.
-        hits = self._ranked(f"{rows} ORDER BY {distance} + 0", k + _SPARE, values)
+        rest = f"AS distance, file, position FROM {self._rows} WHERE {where.sql}"
+        if by_graph:
+            hits = self._ranked(f"SELECT {distance} {rest} ORDER BY 1 LIMIT {k:d}", values)
+            if len(hits) == k:  # a narrow filter can use up hnsw.max_scan_tuples before that
+                return hits
+        # The planner would take a bare distance from the graph; a sum it must compute.
+        rows = f"SELECT {distance} + 0 {rest}"
+        hits = self._ranked(f"{rows} ORDER BY 1 LIMIT {k + _SPARE:d}", values)
         if len(hits) == k + _SPARE and hits[-1][0] == hits[k - 1][0]:
-            tied = f"SELECT * FROM ({rows}) AS every WHERE distance <= {hits[-1][0]:d}"
-            return self._ranked(tied, k, values, cut=False)
+            return self._ranked(f"{rows} AND {distance} <= {hits[-1][0]:d}", values, k)
         return hits[:k]
 
-    def _ranked(
-        self, rows: str, count: int, values: dict[str, Any], *, cut: bool = True
-    ) -> list[_Hit]:
-        """The first of the rows in the promised order. With `cut`, only their first are named."""
-        query = f"""SELECT distance::int, file, position
-                    FROM ({rows} LIMIT {count if cut else "ALL"}) AS found {_NAMED}
-                    ORDER BY distance, {_TIES} LIMIT {count:d}"""
-        return self._execute(query, values).fetchall()
+    def _ranked(self, rows: str, values: dict[str, Any], most: int | None = None) -> list[_Hit]:
+        """The rows in the promised order, for which their paths are looked up."""
+        query = f"""SELECT distance::int, file, position FROM ({rows}) AS found {_NAMED}
+                    ORDER BY distance, {_TIES} LIMIT %(most)s"""
+        return self._execute(query, values | {"most": most}).fetchall()
 
     def _excluding(self, probe: Probe) -> Condition:
         where = self._scope

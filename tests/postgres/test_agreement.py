@@ -1,0 +1,100 @@
+"""After the same history, PostgreSQL gives every answer that the embedded index does."""
+
+import random
+
+import numpy as np
+import pytest
+
+from dicombar.block import Keywords, StoredRegion, concept_term
+from dicombar.index import Probe, Record, Scope, SourceRecord, State, key_of, open_index
+from dicombar.rois import Region
+from tests.index.records import LONG, SHORT, code, record
+
+# The last is longer than an entry of a B-tree may be, and does not compress.
+FOLDERS = ["/", "/a", "/a/b", "/a-", "/\udcff", "/" + random.Random(0).randbytes(1900).hex()]
+PATHS = [f"{folder.rstrip('/')}/{name}" for folder in FOLDERS for name in ("1", "b.dcm", "\udce9")]
+SERIES = ["1.2", "1.\x003", "é", ""]
+VALUES = [0, 1, 3, 255]
+SCOPES = [
+    Scope(roots, regions=regions, **more)
+    for regions in (False, True)
+    for roots, more in (
+        ([], {}),
+        (["/"], {"without": ["/a"]}),
+        (["/a/b", "/a-/1", FOLDERS[-1]], {"modalities": ["C\x00T"]}),
+        ([], {"terms": [concept_term("C1"), concept_term("C2")]}),
+        ([], {"series": key_of("é")}),
+    )
+]
+
+
+def made_up(draw, path):
+    if draw.random() < 0.2:
+        return Record(path, "", draw.choice([State.FAILED, State.PICTURE]), "why\x00\udcff")
+    schemes = draw.choice([[SHORT], [SHORT, LONG], [SHORT, LONG]])
+    made = record(
+        path,
+        draw.choices([*VALUES, None], k=2),
+        schemes,
+        series=draw.choice(SERIES),
+        modality=draw.choice(["C\x00T", "MR"]),
+        patient=draw.choice(["p", ""]),
+    )
+    regions = tuple(
+        StoredRegion.of(Region(frame, 0, 0, np.ones((2, 2), bool), "box"), (8, 8))._replace(
+            blank=draw.random() < 0.2
+        )
+        for frame in sorted(draw.choices([1, 2], k=draw.randrange(4)))
+    )
+    codes = {s: b"".join(code(s, draw.choice(VALUES)) for _ in regions) for s in schemes if regions}
+    keywords = draw.choice([None, Keywords("m", (), ("C1",)), Keywords("m", (), ("C1", "C2"))])
+    block = made.block._replace(regions=regions, region_codes=codes, keywords=keywords)
+    return made._replace(block=block, placed={"seg:1": ("v", [0, 2])}, unchecked=draw.randrange(2))
+
+
+def answers(index):
+    yield "series", index.known_series([*SERIES[:-1], "other"])
+    yield "folders", index.folders(), index.mount_points(), index.paths_of_source("seg:1")
+    for folder in FOLDERS:
+        yield folder, index.folders(folder), index.listing(folder), index.names(folder)
+        yield folder, sorted(index.sources_under(folder))
+    for path in PATHS:
+        yield path, index.get(path), index.get_by_key(key_of(path))
+    for scope in SCOPES:
+        yield scope, {each.path: each for each in index.records(scope)}
+        yield scope, index.list_series(scope, 1, 3), index.list_series(scope, 99, 3)
+        yield scope, index.coverage([], scope)
+        for schemes in ([SHORT], [LONG, SHORT]):
+            codes = [tuple(code(each, value) for each in schemes) for value in (0, 7)]
+            probes = [Probe(codes[0], PATHS[:2], "1.2"), Probe(codes[1], not_patient="p")]
+            yield scope, index.coverage(schemes, scope), index.nearest(probes, schemes, scope, 5)
+            yield scope, index.nearest_series(probes, schemes, scope, 3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_answer_is_the_embedded_one(index, seed):
+    draw = random.Random(seed)
+    with open_index() as embedded:
+        for _ in range(2):
+            records = [made_up(draw, path) for path in draw.sample(PATHS, 14)]
+            touched = [each._replace(stamp="later", unchecked=0) for each in records[:4]]
+            sources = [
+                SourceRecord(path, "s", draw.choice(["seg:1", "sr:2"]), "v", ["\x00"], [], [], [])
+                for path in draw.sample(PATHS, 5)
+            ]
+            gone = [draw.choice(FOLDERS[2:]), draw.choice(PATHS)]
+            for each in (index, embedded):
+                each.put(records)
+                each.put(touched)
+                each.put_sources(sources)
+                for folder in FOLDERS:
+                    each.add_mount_point(folder)
+            assert index.remove(gone) == embedded.remove(gone)
+            for ours, theirs in zip(answers(index), answers(embedded), strict=True):
+                assert ours == theirs
+
+
+def test_a_crowd_of_ties_is_still_broken_by_path(index):
+    index.put([record(f"/d/{n:03}", [n > 0]) for n in reversed(range(400))])
+    [matches] = index.nearest([Probe((code(SHORT, 0),))], [SHORT], Scope(), 3)
+    assert [match.record.path for match in matches] == ["/d/000", "/d/001", "/d/002"]

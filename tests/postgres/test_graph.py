@@ -1,0 +1,88 @@
+"""Approximate search."""
+
+import random
+
+import pytest
+
+from dicombar.block import Block, Scheme
+from dicombar.index import Probe, Scope
+from tests.index.records import brute_force, found, record
+from tests.node.peers import until
+
+SCHEME, APPROXIMATE = Scheme("c", 1, 256), Scope(approximate=True)
+GRAPHS = "SELECT indisvalid FROM pg_index WHERE indexrelid::regclass::text LIKE '%_graph'"
+
+
+@pytest.fixture
+def sql(postgres_server, postgres_url):
+    return lambda statement: postgres_server.execute(postgres_url, statement)
+
+
+@pytest.fixture
+def records(index):
+    """Ten clusters, each a series."""
+    draw = random.Random(0)
+    centres = [draw.getrandbits(256) for _ in range(10)]
+
+    def member(n):
+        noise = sum(1 << bit for bit in draw.sample(range(256), 30))
+        block = Block(b"d" * 16, {SCHEME: (centres[n // 300] ^ noise).to_bytes(32)})
+        return record(f"/d/{n}", series=str(n // 300))._replace(block=block)
+
+    index.put(made := [member(n) for n in range(3000)])
+    return made
+
+
+def like(record, **exclusions):
+    return Probe((record.block.code(SCHEME, 1),), **exclusions)
+
+
+def test_the_graph_is_built_on_demand_and_walked_past_filters(index, records, sql):
+    # So small a table is quicker to scan, and the planner knows it.
+    sql(f"ALTER DATABASE {index.location.rpartition('/')[2]} SET enable_seqscan = off")
+    index.close()
+    probes = [like(each) for each in records[::300]]
+    exact = index.nearest(probes, [SCHEME], Scope(), 10)
+    assert sql(GRAPHS) == []
+    index.nearest(probes[:1], [SCHEME], APPROXIMATE, 10)
+    until(lambda: sql(GRAPHS) == [(True,)])
+
+    assert index.nearest(probes, [SCHEME], Scope(), 10) == exact
+    hits = index.nearest(probes, [SCHEME], APPROXIMATE, 10)
+    pairs = zip(hits, exact, strict=True)
+    assert sum(hit.distance <= true[-1].distance for ours, true in pairs for hit in ours) >= 95
+    # The query's own series fills the first candidates, and is then filtered out.
+    [others] = index.nearest([like(records[0], not_series="0")], [SCHEME], APPROXIMATE, 10)
+    assert len(others) == 10
+    assert "0" not in {each.record.series for each in others}
+
+    index.close()  # which reports the session's statistics
+    counts = "SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname LIKE '%_graph'"
+    assert until(lambda: sql(counts)[0][0] >= 11)
+    assert sql(counts)[0][0] <= 12, "an exact search used the graph"
+
+
+def test_searches_are_exact_until_the_server_has_built_it(
+    index, records, sql, postgres_url, caplog
+):
+    import psycopg
+
+    probe = like(records[0])
+    expected = brute_force(records, probe, [SCHEME], Scope())[:10]
+
+    def search():
+        caplog.clear()
+        assert found(index.nearest([probe], [SCHEME], APPROXIMATE, 10)[0]) == expected
+        assert "until it is done, searches are exact" in caplog.text
+
+    building = "SELECT pid FROM pg_stat_progress_create_index WHERE datname = current_database()"
+    with psycopg.connect(postgres_url) as writer:  # whose open transaction holds the building up
+        writer.execute("LOCK dicombar.barcodes_1 IN ROW EXCLUSIVE MODE")
+        search()
+        search()
+        until(lambda: sql(GRAPHS) == [(False,)])
+        index.put([record("/d/more", [None], [])._replace(block=records[-1].block)])
+        sql(f"SELECT pg_terminate_backend(pid, 60000) FROM ({building}) AS builders")
+        search()
+        assert "did not finish" in caplog.text
+    until(lambda: sql(GRAPHS) == [(True,)])
