@@ -23,7 +23,7 @@ VERSIONS = {"deep": deep.VERSION, "edge": KINDS["edge"].version}
 """What the learned features stand on."""
 
 _DICTIONARY = 50  # words
-_EDGE_WEIGHT = 1.0
+_EDGE_WEIGHT = 1.5  # beside features whose deviation is about 1; chosen by cross-validation
 
 
 @dataclass(frozen=True, eq=False)

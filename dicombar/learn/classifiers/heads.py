@@ -43,7 +43,7 @@ class Linear(Arrays):
         from sklearn.linear_model import LogisticRegression
 
         mean = features.mean(axis=0)
-        fitted = LogisticRegression(C=0.03, max_iter=1000).fit(features - mean, classes)
+        fitted = LogisticRegression(C=0.05, max_iter=1000).fit(features - mean, classes)
         weights, offsets = fitted.coef_, fitted.intercept_ - fitted.coef_ @ mean
         if len(weights) == 1:  # two classes get one row, the second's lead over the first
             weights, offsets = np.vstack([-weights, weights]), np.hstack([-offsets, offsets])
