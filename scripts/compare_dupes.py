@@ -11,8 +11,11 @@ the untouched pictures, leaving out the pairs that dicombar reports among them.
 """
 
 import argparse
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import compare_hashes
@@ -45,7 +48,7 @@ def group_with_dicombar(paths: Sequence[Path], copies: Sequence[Image.Image]) ->
     with tempfile.TemporaryDirectory() as scratch:
         planted = [Path(scratch, f"{n}.png").resolve() for n in range(len(copies))]
         for copy, path in zip(copies, planted, strict=True):
-            copy.save(path)
+            copy.save(path, compress_level=1)
         found = dupes([*paths, *planted], index=Path(scratch, "index"))
     if found.failures:
         raise SystemExit(f"{found.failures[0].path}: {found.failures[0].reason}")
@@ -57,20 +60,26 @@ def group_with_dicombar(paths: Sequence[Path], copies: Sequence[Image.Image]) ->
 
 
 def hash_all(method: str, pictures: Sequence[Image.Image]) -> NDArray[np.uint8]:
-    return np.array([np.packbits(HASHES[method](picture)) for picture in pictures])
+    with ProcessPoolExecutor() as pool:
+        return np.array([*pool.map(partial(hash_one, method), pictures, chunksize=50)])
+
+
+def hash_one(method: str, picture: Image.Image) -> NDArray[np.uint8]:
+    return np.packbits(HASHES[method](picture))
 
 
 def print_comparison(paths: Sequence[Path], each: int, seed: int) -> None:
     pictures = [Image.open(path).convert("L") for path in paths]
     originals = np.random.default_rng(seed).permutation(len(paths))[: each * len(CHANGES)]
     changes = [change for change in CHANGES.values() for _ in range(each)]
-    copies = [change(pictures[n]) for change, n in zip(changes, originals, strict=True)]
+    copies = [change(pictures[n]).copy() for change, n in zip(changes, originals, strict=True)]
 
     labels, copy_labels = np.split(group_with_dicombar(paths, copies), [len(paths)])
     contents = np.array([hash(picture.tobytes()) for picture in pictures])
     together = labels[:, None] == labels
     grouped = (together & (contents[:, None] != contents)).any(axis=1)
     columns = {"dicombar": (copy_labels == labels[originals], grouped)}
+    print(f"dicombar found {columns['dicombar'][0].mean():.1%} of the copies", file=sys.stderr)
     for method in HASHES:
         codes = hash_all(method, pictures)
         apart = np.where(together, np.inf, distances_between([codes], [codes])).min(axis=1)
