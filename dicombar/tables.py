@@ -26,6 +26,8 @@ class Row:
     """Where the row starts in the file, counted from 1."""
     cells: dict[str, str]
     """Text without the spaces round it, for every named column: "File name" is `file_name`."""
+    fault: str = ""
+    """Why the cells may have slipped into the wrong columns, and the mend."""
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,12 @@ class _Header:
         return [" or ".join(map(repr, c)) for c in choices if set(c).isdisjoint(self.names)]
 
 
-def read_table(path: _Path, required: Required) -> list[Row]:
+def read_table(path: _Path, required: Required, *, keep_faulty: bool = False) -> list[Row]:
     """The rows below the header, which is the first line to name every required column.
 
     A tuple in `required` stands for any one of its columns. Empty rows are left out. A table that
-    cannot be read without guessing raises `UsageError`.
+    cannot be read without guessing raises `UsageError`. So does a row with too many cells, unless
+    the caller will `keep_faulty` rows and report each one's `fault` itself.
     """
     lines = _read_lines(path)
     header = _find_header(path, lines, required)
@@ -52,14 +55,15 @@ def read_table(path: _Path, required: Required) -> list[Row]:
     for line, cells in _records(path, lines, header):
         if not any(cells) or list(map(column_name, cells)) == names:  # tables joined end to end
             continue
+        fault = ""
         if any(cells[len(names) :]):
-            raise UsageError(
-                f"line {line} has more cells than the header's {len(names)}",
-                path,
-                f"put quotes round text that holds {header.separator!r}",
-            )
+            cause = f"has more cells than the header's {len(names)}"
+            mend = f"put quotes round text that holds {header.separator!r}"
+            if not keep_faulty:
+                raise UsageError(f"line {line} {cause}", path, mend)
+            fault = f"{cause}; {mend}"
         pairs = itertools.zip_longest(names, cells, fillvalue="")
-        rows.append(Row(line, {name: cell for name, cell in pairs if name}))
+        rows.append(Row(line, {name: cell for name, cell in pairs if name}, fault))
     return rows
 
 

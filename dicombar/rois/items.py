@@ -119,6 +119,8 @@ def noting(problems: list[str], piece: str) -> Iterator[None]:
         problems.append(f"{piece}: {error!s:.200}")
     except DicombarError as error:
         problems.append(f"{piece}: {error}")
+    except RecursionError:
+        problems.append(f"{piece}: it is nested too deep")
 
 
 @contextlib.contextmanager

@@ -21,7 +21,7 @@ from dicombar.rois.raster import fill
 from dicombar.rois.region import Patch, Shape, box_patch, origin_of, size, trim, unite
 from dicombar.rois.source import Mark, RegionSource
 from dicombar.rois.target import Target
-from dicombar.tables import column_name, read_table
+from dicombar.tables import Row, column_name, read_table
 
 
 class Table(RegionSource):
@@ -39,7 +39,7 @@ class Table(RegionSource):
             raise UsageError("the table has no rows", path)
         for number, (where, cells) in enumerate(rows.items(), 1):
             with noting(self.problems, where):
-                if not isinstance(cells, dict):
+                if not isinstance(cells, dict | Row):
                     raise ValueError("it is not a JSON object")
                 self._add(number, where, read(cells))
         self.keys = frozenset(self._numbers)
@@ -48,8 +48,8 @@ class Table(RegionSource):
     def _read_rows(self, path: StrPath) -> tuple[dict[str, Any], Callable[[Any], Entry]]:
         """Each row by where it stands, and the function that makes sense of one."""
         if not os.fspath(path).lower().endswith((".json", ".jsonl")):
-            rows = read_table(path, [entries.PATH + entries.UID, entries.SHAPE])
-            return {f"line {row.line}": row.cells for row in rows}, read_entry
+            rows = read_table(path, [entries.PATH + entries.UID, entries.SHAPE], keep_faulty=True)
+            return {f"line {row.line}": row for row in rows}, _read_csv_entry
         document = _load_json(path)
         if isinstance(document, dict) and {"images", "annotations"} <= document.keys():
             coco = Coco(document)
@@ -104,6 +104,12 @@ def _numbered(noun: str, rows: Any, path: StrPath) -> dict[str, Any]:
     if not isinstance(rows, list):
         raise UsageError("holds no list of regions", path)
     return {f"{noun} {number}": row for number, row in enumerate(rows, 1)}
+
+
+def _read_csv_entry(row: Row) -> Entry:
+    if row.fault:
+        raise ValueError(f"it {row.fault}")
+    return read_entry(row.cells)
 
 
 def _read_json_entry(cells: dict[str, Any]) -> Entry:

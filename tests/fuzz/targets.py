@@ -1,0 +1,153 @@
+"""Our parsers as functions of any bytes, with sound inputs to start from.
+
+Each may raise `DicombarError`. Any other exception, or a broken assertion, is a finding.
+"""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from pydicom import uid
+
+from dicombar.block import Block, Keywords, Scheme, StoredRegion, pack, unpack
+from dicombar.block.slots import content_digest, plan_block, read_block
+from dicombar.files import DicomFile, edited_file
+from dicombar.pixels import DicomFrames
+from dicombar.rois import Target, open_source, open_table, overlay_regions
+from dicombar.workflows.evaluation.labels import read_labels
+from tests.builders import colour_picture, item_of, new_dataset, picture, to_bytes
+
+SAMPLES = Path(__file__).resolve().parents[2] / "sample_dicom"
+SHAPE = (8, 6)
+MANY_PIXELS = 2**20  # more are legal, but only slow the search down
+
+_SCHEME = Scheme("rbc8", 1, 16)
+_RUNS = np.array([0, 3, 2, 1], "<u2").tobytes()
+BLOCK = Block(
+    b"digest 1" * 2,
+    {_SCHEME: b"ab"},
+    (StoredRegion(1, "seg", "0" * 16, 1, (1, 1, 2, 3), _RUNS, SHAPE, "cyst"),),
+    {_SCHEME: b"cd"},
+    Keywords("model", ("hand",), ("C0018563",)),
+)
+
+
+def image(data, folder):
+    """The element walker, the pixel pipeline, and the splice of a block into what they accept."""
+    dicom = DicomFile(io.BytesIO(data))
+    frames = DicomFrames(dicom)
+    if np.prod(frames.shape) < MANY_PIXELS:
+        assert frames.grey(1).shape == frames.grey(frames.count).shape == frames.shape
+        overlay_regions(Target(None, dicom, frames.shape, frames.count), [])
+    dicom.walk_to_end()
+    tagged = DicomFile(io.BytesIO(b"".join(edited_file(dicom, plan_block(dicom, BLOCK)))))
+    assert read_block(tagged) == BLOCK
+    assert content_digest(tagged) == content_digest(dicom)
+
+
+def image_seeds():
+    grey, jpeg = picture(0, SHAPE), io.BytesIO()
+    Image.fromarray(picture(0, SHAPE, 255)).save(jpeg, "JPEG", optimize=True)
+    rescale = {"RescaleSlope": -2, "RescaleIntercept": 5}
+    table = item_of(LUTDescriptor=[4, 0, 16])
+    table.add_new("LUTData", "OW", bytes(range(8)))
+    groups = [item_of(PixelValueTransformationSequence=[item_of(**rescale)])]
+    palette = new_dataset(picture(0, SHAPE, 3), PhotometricInterpretation="PALETTE COLOR")
+    for n in (1, 2, 3):
+        palette.add_new(0x00281100 + n, "US", [4, 0, 16])
+        palette.add_new(0x00281200 + n, "OW", bytes(range(n, n + 8)))
+    overlaid = new_dataset(grey)
+    for number, vr, value in [(0x10, "US", 4), (0x11, "US", 4), (0x40, "CS", "R")]:
+        overlaid.add_new(0x60000000 + number, vr, value)
+    for number, vr, value in [(0x50, "SS", [1, 1]), (0x100, "US", 1), (0x3000, "OW", b"\x66\x06")]:
+        overlaid.add_new(0x60000000 + number, vr, value)
+    rle = new_dataset(grey)
+    rle.compress(uid.RLELossless, generate_instance_uid=False)
+    datasets = [
+        *(new_dataset(grey, syntax=each, **rescale) for each in uid.UncompressedTransferSyntaxes),
+        new_dataset(grey, ModalityLUTSequence=[table]),
+        new_dataset(np.stack([grey, grey]), PerFrameFunctionalGroupsSequence=groups * 2),
+        new_dataset(grey.astype(np.float32), FloatPixelPaddingValue=0.0),
+        new_dataset(colour_picture(0, SHAPE), PhotometricInterpretation="YBR_FULL"),
+        new_dataset(picture(0, SHAPE, 255), syntax=uid.JPEGBaseline8Bit, streams=[jpeg.getvalue()]),
+    ]
+    return list(map(to_bytes, [*datasets, palette, overlaid, rle]))
+
+
+def block(data, folder):
+    found = unpack(data)
+    for region in found.regions:
+        assert region.mask().shape == region.box[:1:-1]
+    for scheme in found.codes:
+        assert len(found.code(scheme, found.frames)) == scheme.size
+    again = unpack(pack(found))
+    assert again._replace(regions=()) == found._replace(regions=())
+    assert len(again.regions) == len(found.regions)
+
+
+def block_seeds():
+    return [pack(BLOCK), pack(Block(BLOCK.digests, BLOCK.codes))]
+
+
+def regions(data, folder):
+    path = folder / ("table.json" if data.startswith((b"{", b"[")) else "table.csv")
+    path.write_bytes(data)
+    _place(open_table(path), Target(folder / "a", None, SHAPE, 2))
+
+
+def regions_seeds():
+    rows = [{"file": "a", "bbox": [1, 1, 3, 3]}, {"file": "a", "points": [{"x": 1, "y": 2}] * 3}]
+    figures = [[[0, 0, 5, 0, 5, 5]], *({"size": SHAPE, "counts": c} for c in ([8, 40], "8X1"))]
+    coco = {
+        "images": [{"id": 1, "file_name": "a", "height": 8, "width": 6}],
+        "categories": [{"id": 1, "name": "cyst"}],
+        "annotations": [{"image_id": 1, "category_id": 1, "segmentation": f} for f in figures],
+    }
+    return [
+        b"file,frame,x,y,w,h,label\na,2,1,1,3,3,cyst\n",
+        b"path;uid;polygon;mask\na;;0 0 5 0 5 5;\n;1.2;;m.png\n",
+        *(json.dumps(each).encode() for each in (rows, coco)),
+    ]
+
+
+def objects(data, folder):
+    """Segmentations and structure sets, placed on the images that they were drawn on."""
+    (path := folder / "object.dcm").write_bytes(data)
+    if source := open_source(path):
+        for name in ("breast-us/breast-01.dcm", "head-ct/head-01-slice-2.dcm"):
+            with DicomFile(open(SAMPLES / name, "rb")) as dicom:
+                _place(source, Target(SAMPLES / name, dicom, DicomFrames(dicom).shape, 1))
+
+
+def objects_seeds():
+    names = "breast-us/breast-01-seg.dcm", "head-ct/head-01-rtstruct.dcm"
+    return [(SAMPLES / name).read_bytes() for name in names]
+
+
+def labels(data, folder):
+    (path := folder / "labels.csv").write_bytes(data)
+    examples, _ = read_labels(path)
+    assert all(each.path and each.label for each in examples)
+
+
+def labels_seeds():
+    return [b'file,label,split,frame,group,mask\na,"x, y",train,1,p,m\nb\\c,z,test,2.0,q,n\n']
+
+
+def _place(source, target):
+    """Whatever a source places must be fit for a block."""
+    placed = [StoredRegion.of(each, target.shape) for each in source.place(target).regions]
+    stored = Block(BLOCK.digests * target.frames, {_SCHEME: b"ab" * target.frames}, tuple(placed))
+    stored = stored._replace(region_codes={_SCHEME: b"cd" * len(placed)})
+    assert unpack(pack(stored)).regions == stored.regions
+
+
+TARGETS = {
+    "image": (image, image_seeds),
+    "block": (block, block_seeds),
+    "regions": (regions, regions_seeds),
+    "objects": (objects, objects_seeds),
+    "labels": (labels, labels_seeds),
+}

@@ -1,0 +1,44 @@
+"""The fuzz targets on their seeds, on seeds with bytes changed, and on inputs that broke them."""
+
+import contextlib
+import random
+
+import pytest
+
+from dicombar.errors import DicombarError
+from dicombar.rois import open_table
+from tests.builders import save
+from tests.fuzz.targets import TARGETS
+
+
+@pytest.mark.filterwarnings("ignore")  # pydicom's, about the values that we spoil
+@pytest.mark.parametrize("name", TARGETS)
+def test_seeds_pass_and_spoilt_ones_raise_our_errors_alone(name, tmp_path):
+    parse, seeds = TARGETS[name]
+    chance = random.Random(0)
+    for seed in seeds():
+        parse(seed, tmp_path)
+        for _ in range(20):
+            spoilt = bytearray(seed)
+            spoilt[chance.randrange(len(seed))] = chance.randrange(256)
+            with contextlib.suppress(DicombarError):
+                parse(bytes(spoilt), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "problem"),
+    [
+        ("t.csv", "file,box\na,1,1,2,2\nb,1 1 2 2\n", "line 2: it has more cells"),
+        (
+            "t.json",
+            '[{"file": "a", "box": DEEP}, {"file": "b", "box": [1, 1, 2, 2]}]'.replace(
+                "DEEP", "[" + '{"x": ' * 600 + "1" + "}" * 600 + "]"
+            ),
+            "entry 1: ",
+        ),
+    ],
+)
+def test_a_bad_row_of_regions_costs_that_row_alone(tmp_path, name, content, problem):
+    table = open_table(save(tmp_path / name, content.encode()))
+    assert table.keys == {str(tmp_path / "b")}
+    assert [each[: len(problem)] for each in table.problems] == [problem]
