@@ -22,6 +22,7 @@ VACANT, IMAGE, BLANK_IMAGE, REGION, BLANK_REGION = range(5)
 """The values of the column `role`."""
 
 _TYPES = {"role": "u1", "has": "u1", "folder": "<u4"}
+_GREATEST = {"role": BLANK_REGION, "has": 1}
 
 
 def strips_of(codes: bytes, scheme: Scheme) -> Iterator[tuple[str, NDArray[np.uint8]]]:
@@ -54,7 +55,11 @@ class Columns:
         if (row := self._row_of(segment, name)) is None:
             return np.zeros(SEGMENT, dtype)
         with self._connection.blobopen("columns", "data", row, readonly=True) as blob:
-            return np.frombuffer(blob.read(), dtype)
+            values = np.frombuffer(blob.read(), dtype)
+        # Garbage in these would hide images from a search without a word.
+        if (most := _GREATEST.get(name.partition(" ")[0])) and values.max() > most:
+            raise sqlite3.DatabaseError(f"the column {name!r} holds garbage")
+        return values
 
     def append(self, first: int, records: Sequence[Record], folders: Sequence[int]) -> None:
         """Fill the slots from `first` on. Every column is written, since slots are used again."""

@@ -6,12 +6,15 @@ import sqlite3
 import time
 from collections.abc import Iterator
 
-from dicombar.errors import IndexAccessError
+from dicombar.errors import BlockError, IndexAccessError
 
 FILE_NAME = "index.sqlite"
 FORMAT_VERSION = 1
 
 _PATIENCE = 120  # seconds to wait for another writer
+_SIGNS_OF_GARBAGE = (BlockError, ValueError, TypeError, LookupError, AttributeError, AssertionError)
+"""SQLite checks how its pages are linked, not what they hold: garbage there fails in our code."""
+
 _SCHEMA = f"""
 CREATE TABLE folders (id INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB NOT NULL UNIQUE);
 CREATE TABLE mount_points (path BLOB PRIMARY KEY);
@@ -94,10 +97,18 @@ class Database:
     def _explaining(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, sqlite3.OperationalError) as error:
-            cause = error.strerror if isinstance(error, OSError) else error
+        except (OSError, sqlite3.DatabaseError, *_SIGNS_OF_GARBAGE) as error:
+            if not _is_from_outside(error):
+                mend = "it is only a cache: delete it, then tag or index again"
+                cause = f"the index is damaged: {error!s:.100}"
+                raise IndexAccessError(cause, self.path, mend) from error
+            cause = str(error.strerror if isinstance(error, OSError) else error)
             mend = "mend that, or name another folder with --index"
             raise IndexAccessError(f"cannot use the index: {cause}", self.path, mend) from error
-        except sqlite3.DatabaseError as error:
-            mend = "it is only a cache: delete it, then tag or index again"
-            raise IndexAccessError(f"the index is damaged: {error}", self.path, mend) from error
+
+
+def _is_from_outside(error: Exception) -> bool:
+    """As a lock or a full disk is. A missing table, or text that is not UTF-8, is damage."""
+    if isinstance(error, sqlite3.OperationalError):
+        return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) != sqlite3.SQLITE_ERROR
+    return isinstance(error, OSError)

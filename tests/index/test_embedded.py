@@ -7,7 +7,7 @@ import stat
 import pytest
 
 from dicombar.errors import IndexAccessError
-from dicombar.index import open_index
+from dicombar.index import Scope, open_index
 from tests.builders import save
 from tests.index.records import record
 
@@ -31,6 +31,28 @@ def test_a_damaged_index_says_that_it_may_be_deleted(tmp_path):
     save(tmp_path / "index.sqlite", b"not a database" * 100)
     with pytest.raises(IndexAccessError, match=r"damaged.*delete it"):
         open_index(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE files SET block = x'0102'",
+        "UPDATE files SET state = 77",
+        "UPDATE files SET placed = '{'",
+        "UPDATE files SET stamp = CAST(x'ff' AS TEXT)",
+        "UPDATE columns SET data = x'01' WHERE name = 'path'",
+        "UPDATE columns SET data = randomblob(8192) WHERE name = 'role'",
+        "DELETE FROM folders",
+        "DROP TABLE files",
+    ],
+)
+def test_garbage_inside_sound_pages_is_called_damage_too(tmp_path, damage):
+    with open_index(tmp_path) as index:
+        index.put([record("/d/1"), record("/d/2")])
+    with contextlib.closing(sqlite3.connect(tmp_path / "index.sqlite")) as connection:
+        connection.executescript(damage)
+    with open_index(tmp_path) as index, pytest.raises(IndexAccessError, match=r"damaged.*delete"):
+        list(index.records(Scope()))
 
 
 def test_a_later_format_asks_for_an_upgrade(tmp_path):
