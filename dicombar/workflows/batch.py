@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dicombar.files import list_folder, sweep_folder
 from dicombar.index import Index, Record, State
+from dicombar.workflows.catalog import describe_unseen
 from dicombar.workflows.cluster import Cluster
 from dicombar.workflows.outcomes import Outcome, Status, outcome_of_crash, outcome_of_error
 from dicombar.workflows.survey import Task
@@ -81,7 +82,9 @@ def run_tasks(
 
 
 def save_results(results: list[Done], index: Index) -> None:
-    index.put([done.record for done in results if done.record])
+    records = [done.record for done in results if done.record]
+    describe_unseen(records, index)  # first, in case the run is killed between the two
+    index.put(records)
     index.remove([done.outcome.path for done in results if done.forget])
 
 

@@ -12,15 +12,16 @@ import xxhash
 from dicombar.block import StoredRegion, content_digest
 from dicombar.errors import DicombarError, NoImageError, UsageError
 from dicombar.files import StrPath, ancestors, open_dicom, resolve, stamp_of, walk_folders
-from dicombar.index import Identity, Index, Record, SourceRecord
+from dicombar.index import Identity, Index, Record, SourceRecord, State
 from dicombar.rois import RegionSource, Target, may_hold_regions, open_source, open_table
 from dicombar.rois.given import GivenRegions, Outline
+from dicombar.rois.region import origin_of
 from dicombar.workflows.outcomes import outcome_of_error
 
 Rois = StrPath | Mapping[StrPath, Sequence[Outline]] | None
 """A table's path, or the boxes and masks of each image."""
 
-_SERIES = 0x0020000E
+_INSTANCE, _SERIES = 0x00080018, 0x0020000E
 _WITH_NAMES = "+names"
 _ANY_SERIES = "+any"
 
@@ -54,6 +55,10 @@ class Catalog:
             for key in source.keys:
                 self._by_key[key].append(source)
 
+    def with_sources(self, sources: Iterable[SourceRecord]) -> "Catalog":
+        """The same settings over other sources."""
+        return Catalog(sources, self.opened, names=self.names)
+
     def relevant(self, path: str, identity: Identity) -> dict[str, SourceRecord]:
         """The sources that may apply to an image, by owner; of several copies, the nearest."""
         keys = path, identity.instance, identity.frame_of_reference
@@ -84,10 +89,7 @@ class Catalog:
                 placed.problems.append(f"{name}: {outcome_of_error(record.path, error).reason}")
                 placed.broken.add(record.owner)
                 continue
-            labelled = self.names or record.path in self.opened
-            for region in placement.regions:
-                stored = StoredRegion.of(region, target.shape)
-                placed.regions.append(stored if labelled else stored._replace(label=""))
+            placed.regions.extend(StoredRegion.of(each, target.shape) for each in placement.regions)
             parts = sorted(_numbering(source)[part] for part in placement.parts)
             placed.versions[record.owner] = self._version(record), parts
             placed.problems.extend(f"{name}: {problem}" for problem in placement.problems)
@@ -109,7 +111,7 @@ def gather(
         {each.path: each for root in roots for each in index.sources_under(root)} if index else {}
     )
     candidates = dict.fromkeys([*known, *filter(is_region_object, _unknown_files(roots, index))])
-    sources = _loosen(describe_sources(candidates, index, known), roots, index)
+    sources = loosen(describe_sources(candidates, index, known), roots, index)
     opened = {source.path: source for source in named}
     records = [_to_record(source, "", _version_of_named(source)) for source in named]
     return Catalog([*sources, *records], opened, names=names)
@@ -125,6 +127,18 @@ def describe_sources(
     return records
 
 
+def describe_unseen(records: Iterable[Record], index: Index) -> None:
+    """Index the region objects among these files, since `gather` will not open them again."""
+    paths = (record.path for record in records if may_be_source(record))
+    unseen = [path for path in paths if is_region_object(path) and not index.sources_under(path)]
+    describe_sources(unseen, index)
+
+
+def may_be_source(record: Record) -> bool:
+    """The only images that hold regions of others are segmentations (PS3.3 C.8.20.1)."""
+    return record.state is State.NO_IMAGE or record.identity.modality == "SEG"
+
+
 def is_region_object(path: str) -> bool:
     """A quick guess, which errs towards yes."""
     try:
@@ -134,7 +148,7 @@ def is_region_object(path: str) -> bool:
         return False  # the run itself reports the file
 
 
-def _loosen(
+def loosen(
     sources: list[SourceRecord], roots: Sequence[str], index: Index | None
 ) -> list[SourceRecord]:
     """A source whose series are nowhere to be found goes by its frame of reference alone."""
@@ -167,19 +181,23 @@ def _unknown_files(roots: Sequence[str], index: Index | None) -> Iterator[str]:
 
 
 def _describe(path: str, known: SourceRecord | None) -> SourceRecord | None:
-    stamp = ""
+    stamp = version = origin = ""
     try:
         stamp = stamp_of(os.stat(path))
-        if known and known.stamp == stamp:
+        if known and known.owner and known.stamp == stamp:  # a failure may have been the disk's
             return known
         # By content, so that tagging a SEG does not make its regions look new.
         with open_dicom(path) as dicom:
-            version = content_digest(dicom).hex()
+            version, origin = content_digest(dicom).hex(), origin_of(dicom.text(_INSTANCE))
         if known and known.version == version:
             return known._replace(stamp=stamp)
         return _to_record(_open(path, version), stamp, version)
+    except NoImageError:
+        if known and origin and known.owner.endswith(origin):  # its last region was deleted
+            return SourceRecord(path, stamp, known.owner, version, [], [], [], [])
+        return None
     except Exception as error:
-        if not stamp or isinstance(error, NoImageError):
+        if not stamp:
             return None
         return SourceRecord(
             path, stamp, "", "", [], [], [], [outcome_of_error(path, error).reason or ""]

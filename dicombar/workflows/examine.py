@@ -9,7 +9,7 @@ from dicombar.block import Block, Scheme, StoredRegion, read_block
 from dicombar.errors import BlockError
 from dicombar.files import DicomFile
 from dicombar.index import Identity, Record, State
-from dicombar.pixels import Image, count_frames
+from dicombar.pixels import Image, count_frames, digest_of
 from dicombar.workflows import deep
 from dicombar.workflows.captioner import Captioner
 from dicombar.workflows.catalog import NO_SOURCES, Catalog
@@ -37,13 +37,16 @@ def examine(
 
     Pixels are decoded unless `known` already vouches for them, or the header is trusted.
     """
-    embedded, earlier = readable_block(image.dicom), known.block if known else None
     identity = identify(image.dicom)
+    if known and known.stamp != stamp and _is_of_another_image(known, identity, image):
+        known = known._replace(block=known.block and known.block._replace(regions=()))
+    embedded, earlier = readable_block(image.dicom), known.block if known else None
     merged = earlier_regions(embedded, known, stamp)
     trusted = embedded if trust_header and embedded and _fits(embedded, image) else None
     if (
         not trusted
         or catalog.relevant(path, identity)
+        or not catalog.owners.isdisjoint(merged.placed)
         or not _serves(trusted, kinds, merged.regions)
     ):
         merged = merge_regions(merged, catalog, image, path, identity)
@@ -67,6 +70,15 @@ def examine(
         else ""
     )
     return Record(path, stamp, state, reason, identity, block, unchecked, merged.placed), embedded
+
+
+def _is_of_another_image(known: Record, identity: Identity, image: Image) -> bool:
+    """Whether the regions that only the index has were drawn on a file that this one replaced."""
+    if not (known.state is State.INDEXED and known.block and known.block.regions):
+        return False
+    if known.identity.instance == identity.instance:
+        return False
+    return known.block.digest(1) != digest_of(image.frames.grey(1))  # or it was de-identified
 
 
 def _serves(block: Block, kinds: Sequence[Kind], regions: Sequence[StoredRegion]) -> bool:

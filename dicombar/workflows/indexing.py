@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dicombar.barcodes import Kind
 from dicombar.block import Scheme
@@ -96,7 +96,8 @@ def index_files(
 ) -> Iterator[Outcome]:
     audit = RegionAudit(indexer.catalog)
     tasks = survey(roots, index, audit.guard(indexer.settle, index))
-    return audit.annotate(run_tasks(tasks, indexer, index, jobs, observe=audit.note))
+    yield from audit.annotate(run_tasks(tasks, indexer, index, jobs, observe=audit.note))
+    yield from audit.catch_up(roots, index, lambda more: replace(indexer, catalog=more), jobs)
 
 
 def forget_files(roots: Sequence[str], index: Index) -> Iterator[Outcome]:

@@ -45,9 +45,9 @@ def merge_regions(
     if not (overlays or relevant or earlier.placed):
         return earlier._replace(problems=problems)
     placed = catalog.place(relevant.values(), target)
-    fresh = placed.regions + [
-        each if catalog.names else each._replace(label="") for each in overlays
-    ]
+    fresh = placed.regions + overlays
+    if not catalog.names:
+        fresh = _keep_names(fresh, earlier.regions)
 
     def is_replaced(owner: str) -> bool:
         # A call from Python speaks only of the images that it names.
@@ -64,11 +64,6 @@ def merge_regions(
         and region.shape == target.shape  # or the block was copied into a derived image
         and region.frame <= target.frames
     ]
-    asked_for = {
-        (r.owner, r.number): r.label for r in earlier.regions if r.source not in USER_SOURCES
-    }
-    if not catalog.names:
-        fresh = [r._replace(label=asked_for.get((r.owner, r.number), r.label)) for r in fresh]
     versions = {owner: each for owner, each in earlier.placed.items() if not is_replaced(owner)}
     return Merged(
         tuple(sorted(kept + fresh)), versions | placed.versions, problems + placed.problems
@@ -77,13 +72,21 @@ def merge_regions(
 
 def without_new_names(block: Block, embedded: Block | None) -> Block:
     """A name that was asked for in the index alone does not reach the file."""
-    had = {(r.owner, r.number): r.label for r in embedded.regions} if embedded else {}
-    return block._replace(
-        regions=tuple(
-            r if r.source in USER_SOURCES else r._replace(label=had.get((r.owner, r.number), ""))
-            for r in block.regions
-        )
-    )
+    regions = _keep_names(block.regions, embedded.regions if embedded else ())
+    return block._replace(regions=tuple(regions))
+
+
+def _keep_names(
+    regions: Sequence[StoredRegion], earlier: Sequence[StoredRegion]
+) -> list[StoredRegion]:
+    """A name from a DICOM object stays only if it was stored before, and is still the same."""
+    had = {(r.owner, r.number, r.label) for r in earlier}
+    return [
+        r
+        if r.source in USER_SOURCES or (r.owner, r.number, r.label) in had
+        else r._replace(label="")
+        for r in regions
+    ]
 
 
 def _outline(region: StoredRegion) -> tuple[object, ...]:

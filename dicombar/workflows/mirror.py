@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dicombar.errors import NewerBlockError, NoImageError, ProtectedFileError, UsageError
 from dicombar.files import Replacements, is_under, stamp_of, sweep_folder, walk_folders
@@ -45,7 +45,11 @@ class Mirror:
                     batch, source, target, None, []
                 ) else None
         except Exception as error:
-            return Done(outcome_of_error(source, error)), None
+            outcome = outcome_of_error(source, error)
+            if isinstance(error, OSError) and error.filename not in (None, source):
+                reason = f"its copy cannot be written: {target}: {outcome.reason}"
+                outcome = replace(outcome, reason=reason)
+            return Done(outcome), None
 
     def _stage_image(
         self, source: str, target: str, batch: Replacements
@@ -88,6 +92,12 @@ def mirror_files(
         raise UsageError("the output would hold its own input", output, "name another folder")
     if os.path.lexists(output) and not os.path.isdir(output):
         raise UsageError("the output is not a folder", output)
+    # An output inside the input holds earlier copies of the sources, which may be out of date.
+    catalog = tagger.catalog
+    sources = [
+        s for s in catalog.sources if s.path in catalog.opened or not is_under(s.path, output)
+    ]
+    tagger = replace(tagger, catalog=catalog.with_sources(sources))
     work, audit = Mirror(tagger, base, output), RegionAudit(tagger.catalog)
     tasks = list_files(roots, skip={output})
     outcomes = run_tasks(tasks, work, index, jobs, note_crashes=False, observe=audit.note)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from dicombar.barcodes import Kind
@@ -117,4 +117,6 @@ def tag_files(
         tasks = survey(roots, index, audit.guard(tagger.settle, index), sweep_folder)
     else:
         tasks = list_files(roots)
-    return audit.annotate(run_tasks(tasks, tagger, index, jobs, observe=audit.note))
+    yield from audit.annotate(run_tasks(tasks, tagger, index, jobs, observe=audit.note))
+    if index:
+        yield from audit.catch_up(roots, index, lambda more: replace(tagger, catalog=more), jobs)

@@ -1,13 +1,14 @@
-"""Report the regions that matched no image."""
+"""See that a run places every region, and report those that matched no image."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from dicombar.index import Index, Record, SourceRecord, Summary
-from dicombar.workflows.catalog import Catalog
+from dicombar.index import Index, Record, Scope, SourceRecord, Summary
+from dicombar.workflows.batch import Jobs, Work, run_tasks
+from dicombar.workflows.catalog import NO_SOURCES, Catalog, is_region_object, loosen, may_be_source
 from dicombar.workflows.outcomes import Outcome, Status
-from dicombar.workflows.survey import Settle
+from dicombar.workflows.survey import Settle, Task
 
 _NAMED = 5
 
@@ -18,8 +19,12 @@ class RegionAudit:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._landed: dict[str, set[int]] = defaultdict(set)
+        self._listed = {source.path for source in catalog.sources}
+        self._unlisted: list[str] = []
 
     def note(self, record: Record) -> None:
+        if may_be_source(record) and record.path not in self._listed:
+            self._unlisted.append(record.path)
         for owner, (_, parts) in record.placed.items():
             self._landed[owner].update(parts)
 
@@ -35,6 +40,26 @@ class RegionAudit:
             return outcome
 
         return settle_with_regions if self._catalog.sources else settle
+
+    def catch_up(
+        self, roots: Sequence[str], index: Index, work_with: Callable[[Catalog], Work], jobs: Jobs
+    ) -> Iterator[Outcome]:
+        """Place the sources that only the run itself found, as when one overwrote a known file.
+
+        Finding them beforehand would cost every run a second look at every file.
+        """
+        if self._catalog is NO_SOURCES:  # the run was not to look for regions
+            return
+        paths = filter(is_region_object, self._unlisted)
+        if late := [source for path in paths for source in index.sources_under(path)]:
+            sources = [*self._catalog.sources, *loosen(late, roots, index)]
+            catalog, addition = map(self._catalog.with_sources, (sources, sources[-len(late) :]))
+            tasks = [
+                Task(record.path, record)
+                for record in index.records(Scope(roots))
+                if not record.host and not addition.is_current(record)
+            ]
+            yield from run_tasks(tasks, work_with(catalog), index, jobs)
 
     def annotate(
         self, outcomes: Iterable[Outcome], moved: dict[str, str] | None = None

@@ -60,3 +60,10 @@ def test_an_output_inside_the_input_is_not_copied_into_itself(archive):
 def test_an_impossible_output_is_a_wrong_call(archive, query, tmp_path, name):
     with pytest.raises(UsageError, match="the output"):
         dicombar.tag(archive, output=tmp_path / name)
+
+
+def test_a_fault_of_the_output_is_not_blamed_on_the_original(query, tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    [outcome] = dicombar.tag(query, output=tmp_path / "loop/out")
+    assert (outcome.path, outcome.status) == (str(query), "failed")
+    assert outcome.reason.startswith(f"its copy cannot be written: {tmp_path}/loop/out/query.dcm")
