@@ -13,7 +13,7 @@ from dicombar.index import Coverage, open_index
 from dicombar.pixels import Source
 from dicombar.workflows import runs, show
 from dicombar.workflows.classify import classify, evaluate_classifiers, train_classifier
-from dicombar.workflows.dupes import Duplicates, dupes
+from dicombar.workflows.dupes import CopiedSeries, Duplicates, Group, Leak, dupes
 from dicombar.workflows.evaluation import Evaluation, Score, evaluate
 from dicombar.workflows.find import Search, find_similar
 from dicombar.workflows.hits import Hit, Results
@@ -26,11 +26,14 @@ from dicombar.workflows.show import Barcode
 
 __all__ = [
     "Barcode",
+    "CopiedSeries",
     "Coverage",
     "Duplicates",
     "Evaluation",
+    "Group",
     "Hit",
     "Keywords",
+    "Leak",
     "Outcome",
     "RegionInfo",
     "Results",

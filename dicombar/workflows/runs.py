@@ -1,7 +1,7 @@
 """The runs over files, from a user's arguments. The command and the Python API both start here."""
 
 import contextlib
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import TypedDict, Unpack
 
 from dicombar.errors import UsageError
@@ -49,7 +49,7 @@ def tag(
     **settings: Unpack[Settings],
 ) -> Run:
     roots = resolve_roots(paths)
-    with contextlib.nullcontext() if dry_run else open_index(settings.get("index")) as index:
+    with contextlib.nullcontext() if dry_run else _reached(settings.get("index")) as index:
         indexer, jobs = _prepare(roots, None if output else index, settings)
         tagger = Tagger(indexer.kinds, dry_run, indexer.catalog, indexer.captioner)
         if output is None:
@@ -70,7 +70,7 @@ def add_to_index(paths: Paths, **settings: Unpack[Settings]) -> Run:
 
 
 def untag(paths: Paths, *, index: StrPath | None = None, jobs: int | None = None) -> Run:
-    with open_index(index) as opened:
+    with _reached(index) as opened:
         yield from untag_files(resolve_roots(paths), opened, jobs)
 
 
@@ -84,6 +84,14 @@ def forget(paths: Paths, *, index: StrPath | None = None) -> Run:
     with open_index(index) as opened:
         purge_thumbnails(opened, roots := resolve_roots(paths))
         yield from forget_files(roots, opened)
+
+
+@contextlib.contextmanager
+def _reached(location: StrPath | None) -> Iterator[Index]:
+    """A server that is down must stop a run before any file is changed."""
+    with open_index(location) as index:
+        index.is_empty()
+        yield index
 
 
 def _prepare(roots: Sequence[str], index: Index | None, settings: Settings) -> tuple[Indexer, Jobs]:
