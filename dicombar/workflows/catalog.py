@@ -130,13 +130,16 @@ def describe_sources(
 def describe_unseen(records: Iterable[Record], index: Index) -> None:
     """Index the region objects among these files, since `gather` will not open them again."""
     paths = (record.path for record in records if may_be_source(record))
-    unseen = [path for path in paths if is_region_object(path) and not index.sources_under(path)]
-    describe_sources(unseen, index)
+    describe_sources([path for path in paths if not index.sources_under(path)], index)
 
 
 def may_be_source(record: Record) -> bool:
     """The only images that hold regions of others are segmentations (PS3.3 C.8.20.1)."""
-    return record.state is State.NO_IMAGE or record.identity.modality == "SEG"
+    return (
+        (record.state is State.NO_IMAGE or record.identity.modality == "SEG")
+        and os.path.isfile(record.path)  # opening a pipe would wait for ever
+        and is_region_object(record.path)
+    )
 
 
 def is_region_object(path: str) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dicombar.index import Index, Record, Scope, SourceRecord, Summary
 from dicombar.workflows.batch import Jobs, Work, run_tasks
-from dicombar.workflows.catalog import NO_SOURCES, Catalog, is_region_object, loosen, may_be_source
+from dicombar.workflows.catalog import NO_SOURCES, Catalog, loosen, may_be_source
 from dicombar.workflows.outcomes import Outcome, Status
 from dicombar.workflows.survey import Settle, Task
 
@@ -23,7 +23,7 @@ class RegionAudit:
         self._unlisted: list[str] = []
 
     def note(self, record: Record) -> None:
-        if may_be_source(record) and record.path not in self._listed:
+        if record.path not in self._listed and may_be_source(record):
             self._unlisted.append(record.path)
         for owner, (_, parts) in record.placed.items():
             self._landed[owner].update(parts)
@@ -50,8 +50,7 @@ class RegionAudit:
         """
         if self._catalog is NO_SOURCES:  # the run was not to look for regions
             return
-        paths = filter(is_region_object, self._unlisted)
-        if late := [source for path in paths for source in index.sources_under(path)]:
+        if late := [source for path in self._unlisted for source in index.sources_under(path)]:
             sources = [*self._catalog.sources, *loosen(late, roots, index)]
             catalog, addition = map(self._catalog.with_sources, (sources, sources[-len(late) :]))
             tasks = [
