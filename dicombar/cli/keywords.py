@@ -11,7 +11,7 @@ from dicombar.cli import options
 from dicombar.cli.output import count, print_rows, print_table, printable, say, short
 from dicombar.cli.progress import clear_bar, with_progress
 from dicombar.cli.report import say_failure
-from dicombar.learn.keywords.settings import Progress, Settings
+from dicombar.learn.keywords.settings import KeywordSettings, Progress
 
 if TYPE_CHECKING:
     from dicombar.workflows.keywords import Described
@@ -21,7 +21,7 @@ _FOLDER = "keyword-model"
 
 
 def _setting(name: str, metavar: str, text: str) -> Callable[[options.F], options.F]:
-    default = getattr(Settings, name.replace("-", "_"))
+    default = getattr(KeywordSettings, name.replace("-", "_"))
     return click.option(f"--{name}", metavar=metavar, default=default, show_default=True, help=text)
 
 
@@ -82,7 +82,12 @@ def train(
     from dicombar.workflows.keywords import train_keywords
 
     trained = train_keywords(
-        labels, output, Settings(**settings), overwrite=overwrite, jobs=jobs, progress=_Shown()
+        labels,
+        output,
+        KeywordSettings(**settings),
+        overwrite=overwrite,
+        jobs=jobs,
+        progress=_Shown(),
     )
     scores = trained.scores
     if form:
@@ -144,7 +149,7 @@ def generate(
     images = _described(with_progress(results, paths), tally)
     if form:
         keys = "path", "frame", "keywords", "concepts", "concept_names", "model"
-        print_rows(map(_row, images), form, keys)
+        print_rows((_row(image, form) for image in images), form, keys)
     else:
         for image in images:
             _print_image(image)
@@ -183,10 +188,11 @@ def _described(results: Iterable[Described | Outcome], tally: Counter[str]) -> I
             say_failure(result)
 
 
-def _row(image: Described) -> dict[str, object]:
+def _row(image: Described, form: str) -> dict[str, object]:
+    names = [concept.name for concept in image.concepts]
     return vars(image) | {
         "concepts": tuple(concept.code for concept in image.concepts),
-        "concept_names": tuple(concept.name for concept in image.concepts),
+        "concept_names": names if form == "json" else "; ".join(names),  # a name may hold commas
     }
 
 

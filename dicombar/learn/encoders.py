@@ -44,9 +44,9 @@ class Encoder(nn.Module):
     and then the mean of its patch tokens.
     """
 
-    def __init__(self, network: nn.Module, size: int) -> None:
+    def __init__(self, network: Any, size: int) -> None:
         super().__init__()
-        self.network: Any = network
+        self.network = network
         self.size = size
         self.device = best_device()
         self._mean, self._deviation = (

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 from dicombar.errors import UsageError
 from dicombar.files import StrPath
@@ -63,7 +64,8 @@ def _from_pydicom() -> Iterator[Concept]:
     # pydicom's public `codes.SCT` raises on a name that has several codes.
     from pydicom.sr._concepts_dict import concepts
 
-    entries = [entry for codes in concepts["SCT"].values() for entry in codes.items()]
+    snomed = cast("dict[str, dict[str, tuple[str, list[int]]]]", concepts["SCT"])
+    entries = [entry for codes in snomed.values() for entry in codes.items()]
     breeds = {code for code, (_, groups) in entries if _BREEDS in groups}
     for code, (name, _) in entries:
         if code not in breeds:

@@ -4,12 +4,13 @@ An LSTM that has read only a few thousand captions prefers fluent phrases to lik
 is ridge regression from the image's vector to the bag of words, and is not in the paper.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-_RIDGE = 10.0
+_RIDGE = 20.0
 _LEAST_CHANCE = 1e-3
 
 
@@ -24,18 +25,26 @@ class Guide(nn.Module):
         self.register_buffer("weights", torch.zeros(features, words))
         self.register_buffer("rates", torch.zeros(words))
 
-    def fit(self, vectors: Tensor, captions: Sequence[Sequence[int]]) -> None:
+    def fit(
+        self, vectors: Tensor, captions: Sequence[Sequence[int]], groups: Sequence[str]
+    ) -> None:
+        """A group's images and captions are much alike, so n of them weigh only as much as √n."""
+        sizes = Counter(groups)
+        shares = torch.tensor([sizes[group] ** -0.5 for group in groups], device=vectors.device)
+        shares /= shares.mean()
         self.centre.copy_(vectors.mean(0))
         directions = self._directions(vectors)
+        mean = shares @ directions / len(shares)
+        weighted = shares[:, None] * (directions - mean)
+        # Summed caption by caption, since a table of images × words could outgrow the memory.
         counts, sums = torch.zeros_like(self.rates), torch.zeros_like(self.weights.T.contiguous())
-        for direction, caption in zip(directions, captions, strict=True):
-            counts[list(caption)] += 1
+        for caption, share, direction in zip(captions, shares, weighted, strict=True):
+            counts[list(caption)] += share
             sums[list(caption)] += direction
-        self.rates.copy_(counts / len(captions))
-        spread = directions.T @ directions
+        spread = weighted.T @ (directions - mean)
         spread.diagonal().add_(_RIDGE)
-        centred = sums.T - torch.outer(directions.sum(0), self.rates)
-        self.weights.copy_(torch.linalg.solve(spread, centred))
+        self.weights.copy_(torch.linalg.solve(spread, sums.T))
+        self.rates.copy_(counts / len(shares) - mean @ self.weights)
 
     def forward(self, vectors: Tensor) -> Tensor:
         """For each image, the logarithm of each word's chance."""

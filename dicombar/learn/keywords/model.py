@@ -43,7 +43,7 @@ class KeywordModel:
         return [words if square.any() else [] for square, words in zip(squares, said, strict=True)]
 
     def decode(self, vectors: Vectors) -> list[list[str]]:
-        batches = torch.from_numpy(vectors).to(self.encoder.device).split(_BATCH)
+        batches = torch.split(torch.from_numpy(vectors).to(self.encoder.device), _BATCH)
         return [
             [self.words[number] for number in caption]
             for batch in (batches if len(vectors) else ())

@@ -13,7 +13,7 @@ from dicombar.learn.encoders import Encoder, Vectors
 from dicombar.learn.keywords.checkpoints import Checkpoints, State
 from dicombar.learn.keywords.decoder import Decoder
 from dicombar.learn.keywords.model import copy_weights
-from dicombar.learn.keywords.settings import Progress, Settings
+from dicombar.learn.keywords.settings import KeywordSettings, Progress
 from dicombar.learn.squares import Square
 
 # The paper's settings, and for the last two those of im2txt, which it follows.
@@ -38,7 +38,7 @@ class Trainer:
     decoder: Decoder
     training: Lessons
     validation: Lessons
-    settings: Settings
+    settings: KeywordSettings
     checkpoints: Checkpoints
     progress: Progress
 

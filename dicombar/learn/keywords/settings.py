@@ -9,7 +9,7 @@ from dicombar.learn.keywords.manifest import MAX_BEAMS, MAX_SIZE
 
 
 @dataclass(frozen=True)
-class Settings:
+class KeywordSettings:
     """The defaults are the paper's, but for `size`, `patience` and `fine_tune`."""
 
     encoder: str = "inception_resnet_v2.tf_in1k"

@@ -23,7 +23,7 @@ from dicombar.learn.keywords.scores import (
     nearest_keywords,
     score,
 )
-from dicombar.learn.keywords.settings import Progress, Settings
+from dicombar.learn.keywords.settings import KeywordSettings, Progress
 from dicombar.learn.keywords.vocabulary import build_vocabulary, stems_of
 from dicombar.learn.squares import Square
 
@@ -49,7 +49,7 @@ def train(
     validation: Rows,
     test: Rows,
     folder: Path,
-    settings: Settings,
+    settings: KeywordSettings,
     progress: Progress,
 ) -> tuple[Manifest, list[KeywordScore]]:
     """Save a model in `folder`. It is scored on `test`, or with no such rows on `validation`."""
@@ -71,7 +71,8 @@ def train(
         Trainer(encoder, decoder, lessons, checks, settings, checkpoints, progress).run()
     guide = Guide(encoder.width, len(words)).to(encoder.device)
     tuned = _encode(training, encoder, "Fitting the guide", progress)
-    guide.fit(torch.from_numpy(tuned).to(encoder.device), lessons.captions)
+    groups = [row.group for row in training]
+    guide.fit(torch.from_numpy(tuned).to(encoder.device), lessons.captions, groups)
     model = KeywordModel(encoder, decoder, guide, words, settings.beams)
     model, unguided = _choose_search(model, validation, progress)
     manifest = model.save(folder)
@@ -117,7 +118,9 @@ def _prepare(
     return Lessons([row.square for row in rows], _encode(rows, encoder, title, progress), captions)
 
 
-def _name_run(encoder: Encoder, words: list[str], parts: list[Lessons], settings: Settings) -> str:
+def _name_run(
+    encoder: Encoder, words: list[str], parts: list[Lessons], settings: KeywordSettings
+) -> str:
     """The limits on epochs are left out, so that a resumed run may change them."""
     fixed = encoder.digest(), words, settings.batch, settings.units, settings.seed
     digest = xxhash.xxh3_64(repr((fixed, [part.captions for part in parts])).encode())

@@ -13,7 +13,7 @@ from dicombar.errors import UsageError
 from dicombar.files import StrPath
 from dicombar.learn import require_extra
 from dicombar.learn.keywords.manifest import CHECKPOINT, DRAFT, MANIFEST
-from dicombar.learn.keywords.settings import Progress, Settings
+from dicombar.learn.keywords.settings import KeywordSettings, Progress
 from dicombar.workflows.evaluation.labels import Example, read_labels
 from dicombar.workflows.keywords.reading import Picture, Wanted, picture_readers
 from dicombar.workflows.outcomes import Outcome, Status
@@ -39,7 +39,7 @@ class KeywordTraining:
 def train_keywords(
     labels: StrPath,
     output: StrPath,
-    settings: Settings | None = None,
+    settings: KeywordSettings | None = None,
     *,
     overwrite: bool = False,
     jobs: int | None = None,
@@ -50,7 +50,7 @@ def train_keywords(
     An interrupted run goes on from its checkpoint. Rows whose `split` is `test` are only scored.
     A row that cannot be used raises nothing: `left_out` says why.
     """
-    settings, progress = settings or Settings(), progress or Progress()
+    settings, progress = settings or KeywordSettings(), progress or Progress()
     require_extra("training a keyword model")
     _check_output(Path(output), overwrite)
     examples, unusable = read_labels(labels, "caption")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from dicombar.learn.keywords.settings import Settings
+from dicombar.learn.keywords.settings import KeywordSettings
 from dicombar.workflows.keywords import train_keywords
 
 CAPTIONS = "Frontal radiograph of the lungs.", "(a) Axial CT shows the liver."
@@ -37,7 +37,7 @@ def write_table(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def settings(tiny_encoder):
-    return Settings(str(tiny_encoder), size=32, epochs=12, fine_tune=0, batch=8, units=32)
+    return KeywordSettings(str(tiny_encoder), size=32, epochs=12, fine_tune=0, batch=8, units=32)
 
 
 @pytest.fixture(scope="session")

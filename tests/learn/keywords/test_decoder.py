@@ -38,7 +38,9 @@ def test_the_guide_is_ridge_regression():
     vectors = torch.randn(200, 5) + 3
     holds = vectors[:, :3] > 3
     guide = Guide(5, 3)
-    guide.fit(vectors, [row.nonzero().flatten().tolist() for row in holds])
+    groups = ["large"] * 100 + list(map(str, range(100)))
+    guide.fit(vectors, [row.nonzero().flatten().tolist() for row in holds], groups)
+    shares = [0.1 / 0.55] * 100 + [1 / 0.55] * 100
     directions = torch.nn.functional.normalize(vectors - vectors.mean(0)).numpy()
-    expected = Ridge(alpha=10).fit(directions, holds.float().numpy()).predict(directions)
-    assert guide(vectors).exp().numpy() == pytest.approx(expected.clip(1e-3, 1), abs=0.01)
+    expected = Ridge(alpha=20).fit(directions, holds.float().numpy(), shares).predict(directions)
+    assert guide(vectors).exp().numpy() == pytest.approx(expected.clip(1e-3, 1), abs=1e-4)
