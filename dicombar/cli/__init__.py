@@ -76,11 +76,19 @@ def commands() -> None:
     """
 
 
+def _interrupt(number: int, _: object) -> None:
+    """The first signal stops cleanly; a second ends the process at once, which is safe too."""
+    signal.signal(number, signal.SIG_DFL)
+    raise KeyboardInterrupt
+
+
 def main() -> None:
     # Work is spread over processes; a pool of BLAS threads in each would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # imports and long runs make many objects, but hardly any cycles
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, _interrupt)
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115 - the caller closed it
     with contextlib.suppress(AttributeError):
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -69,16 +69,18 @@ def list_folder(path: str) -> Folder:
         # Listed whole before any work, since renaming files upsets a listing under way.
         with os.scandir(path) as entries:
             for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    folder.folders.append(entry.name)
-                elif entry.is_symlink() and os.path.isdir(entry):
-                    folder.linked_folders.append(entry.name)
-                elif is_temporary(entry.name):
-                    folder.leftovers.append(entry.name)
+                name = entry.name
+                if entry.is_file(follow_symlinks=False):
+                    is_leftover = name[0] == "." and is_temporary(name)
+                    (folder.leftovers if is_leftover else folder.files).append(name)
+                elif entry.is_dir(follow_symlinks=False):
+                    folder.folders.append(name)
+                elif os.path.isdir(entry):
+                    folder.linked_folders.append(name)
                 else:
-                    folder.files.append(entry.name)
-                    if not (entry.is_file(follow_symlinks=False) or os.path.isfile(entry)):
-                        folder.special.add(entry.name)
+                    folder.files.append(name)
+                    if not os.path.isfile(entry):
+                        folder.special.add(name)
     except OSError as error:
         return Folder(path, error=error)
     folder.files.sort()

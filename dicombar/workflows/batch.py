@@ -37,6 +37,7 @@ def run_tasks(
     index: Index | None,
     jobs: Jobs,
     *,
+    fork: bool = True,
     note_crashes: bool = True,
     observe: Callable[[Record], None] = lambda _: None,
 ) -> Iterator[Outcome]:
@@ -69,7 +70,7 @@ def run_tasks(
         with (
             Cluster(work, on_crash, jobs)
             if isinstance(jobs, str)
-            else Workers(work, on_crash, jobs, tidy=sweep_beside)
+            else Workers(work, on_crash, jobs, fork=fork, tidy=sweep_beside)
         ) as workers:
             for task in tasks:
                 if isinstance(task, Outcome):

@@ -92,12 +92,12 @@ def pass_over_picture(task: Task, stamp: str) -> Done:
 
 
 def index_files(
-    roots: Sequence[str], indexer: Indexer, index: Index, jobs: Jobs = None
+    roots: Sequence[str], indexer: Indexer, index: Index, jobs: Jobs = None, *, fork: bool = True
 ) -> Iterator[Outcome]:
     audit = RegionAudit(indexer.catalog)
     tasks = survey(roots, index, audit.guard(indexer.settle, index))
-    yield from audit.annotate(run_tasks(tasks, indexer, index, jobs, observe=audit.note))
-    yield from audit.catch_up(roots, index, lambda more: replace(indexer, catalog=more), jobs)
+    yield from audit.annotate(run_tasks(tasks, indexer, index, jobs, fork=fork, observe=audit.note))
+    yield from audit.catch_up(roots, index, lambda more: replace(indexer, catalog=more), jobs, fork)
 
 
 def forget_files(roots: Sequence[str], index: Index) -> Iterator[Outcome]:

@@ -42,7 +42,12 @@ class RegionAudit:
         return settle_with_regions if self._catalog.sources else settle
 
     def catch_up(
-        self, roots: Sequence[str], index: Index, work_with: Callable[[Catalog], Work], jobs: Jobs
+        self,
+        roots: Sequence[str],
+        index: Index,
+        work_with: Callable[[Catalog], Work],
+        jobs: Jobs,
+        fork: bool = True,
     ) -> Iterator[Outcome]:
         """Place the sources that only the run itself found, as when one overwrote a known file.
 
@@ -58,7 +63,7 @@ class RegionAudit:
                 for record in index.records(Scope(roots))
                 if not record.host and not addition.is_current(record)
             ]
-            yield from run_tasks(tasks, work_with(catalog), index, jobs)
+            yield from run_tasks(tasks, work_with(catalog), index, jobs, fork=fork)
 
     def annotate(
         self, outcomes: Iterable[Outcome], moved: dict[str, str] | None = None

@@ -51,7 +51,7 @@ def find_duplicates(
     is_against = _sides(roots, against)
     both = resolve_roots([*roots, *against])
     # Not lazily: a block that was copied into a derived image would misname its pixels.
-    outcomes = watch(index_files(both, Indexer(kinds_to_store(None)), index, jobs), both)
+    outcomes = watch(index_files(both, Indexer(kinds_to_store(None)), index, jobs, fork=fork), both)
     left_out = [each for each in outcomes if each.status in (Status.FAILED, Status.SKIPPED)]
     failures = [each for each in left_out if each.status is Status.FAILED]
     skipped = [each for each in left_out if each.status is Status.SKIPPED]
