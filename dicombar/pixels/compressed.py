@@ -113,12 +113,8 @@ def _jpeg_ls(data: bytes, layout: Layout) -> NDArray[Any]:
 
 
 def _jpeg_2000(data: bytes, layout: Layout) -> NDArray[Any]:
+    """HTJ2K too: OpenJPH is quicker, but takes half a stream, and wraps lossy values round."""
     return np.asarray(imagecodecs.jpeg2k_decode(data, out=_room_for(layout)))
-
-
-def _lossless_htj2k(data: bytes, layout: Layout) -> NDArray[Any]:
-    """OpenJPH is over twice as fast as OpenJPEG, but lets lossy values wrap round."""
-    return np.asarray(imagecodecs.htj2k_decode(data, planar=False, out=_room_for(layout)))
 
 
 def _jpeg_xl(data: bytes, layout: Layout) -> NDArray[Any]:
@@ -167,8 +163,7 @@ _CODECS: dict[str, Codec] = {
         (_lossy_jpeg, "4.50 4.51 4.53 4.55"),
         (_lossless_jpeg, "4.57 4.70"),
         (_jpeg_ls, "4.80 4.81"),
-        (_jpeg_2000, "4.90 4.91 4.92 4.93 4.203"),
-        (_lossless_htj2k, "4.201 4.202"),
+        (_jpeg_2000, "4.90 4.91 4.92 4.93 4.201 4.202 4.203"),
         (_jpeg_xl, "4.110 4.112"),
         (_repacked_jpeg, "4.111"),
         (_rle, "5"),
