@@ -40,7 +40,7 @@ class Decoder(nn.Module):
     def loss(self, vectors: Tensor, captions: Sequence[Sequence[int]]) -> Tensor:
         """The mean cross-entropy of each word and of the end, given the words before."""
         pairs = [torch.tensor([[self.boundary, *c], [*c, self.boundary]]).T for c in captions]
-        packed = pack_sequence(pairs, enforce_sorted=False).to(device=vectors.device)
+        packed = pack_sequence([pair.to(vectors.device) for pair in pairs], enforce_sorted=False)
         given, wanted = packed.data.T
         inputs = packed._replace(data=self.dropout(self.embedding(given)))
         outputs, _ = self.lstm(inputs, self._look(vectors))

@@ -146,7 +146,7 @@ def _choose_search(
     ]
     models.sort(key=lambda each: -_f1(each.decode(vectors), validation))
     best = models[0]
-    progress.note(f"The search keeps {best.min_words} words or more, at guidance {best.guidance}.")
+    progress.note(f"Search: least length {best.min_words}, weight of the guide {best.guidance}.")
     return best, next(each for each in models if not each.guidance)
 
 
