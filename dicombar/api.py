@@ -17,7 +17,13 @@ from dicombar.workflows.dupes import CopiedSeries, Duplicates, Group, Leak, dupe
 from dicombar.workflows.evaluation import Evaluation, Score, evaluate
 from dicombar.workflows.find import Search, find_similar
 from dicombar.workflows.hits import Hit, Results
-from dicombar.workflows.keywords import generate_keywords, train_keywords
+from dicombar.workflows.keywords import (
+    Described,
+    KeywordSettings,
+    KeywordTraining,
+    generate_keywords,
+    train_keywords,
+)
 from dicombar.workflows.kinds import FIND_KIND, kind_named, resolve_kinds
 from dicombar.workflows.outcomes import Outcome, Status
 from dicombar.workflows.provenance import RegionInfo
@@ -28,10 +34,13 @@ __all__ = [
     "Barcode",
     "CopiedSeries",
     "Coverage",
+    "Described",
     "Duplicates",
     "Evaluation",
     "Group",
     "Hit",
+    "KeywordSettings",
+    "KeywordTraining",
     "Keywords",
     "Leak",
     "Outcome",

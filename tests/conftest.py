@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 EXTRAS = {
     # extra: a module that it installs, and the tests that cannot be collected without it
     "dask": ("distributed", ["workflows/test_cluster.py"]),
-    "ml": ("timm", ["learn", "*/test_learned.py"]),
+    "ml": ("timm", ["learn", "formats/test_models.py"]),
     "postgres": ("psycopg", ["postgres", "web/test_shared_index.py"]),
     "web": ("flask", ["web"]),
 }
@@ -42,9 +42,10 @@ class Finished(subprocess.CompletedProcess):
 
 @pytest.fixture(autouse=True)
 def scratch_index(tmp_path_factory, monkeypatch):
-    """No test touches the user's own index."""
+    """No test touches the user's own index or cache."""
     folder = tmp_path_factory.mktemp("index")
     monkeypatch.setenv("DICOMBAR_INDEX", str(folder))
+    monkeypatch.setenv("DICOMBAR_CACHE", str(tmp_path_factory.mktemp("cache") / "dicombar"))
     return folder
 
 

@@ -1,7 +1,6 @@
 """sample_dicom/ is small, valid and plainly synthetic, and labels.csv describes it."""
 
 import csv
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -18,10 +17,9 @@ def datasets() -> dict[str, pydicom.Dataset]:
     return {file: pydicom.dcmread(SAMPLES / file) for file in FILES}
 
 
-@pytest.mark.skipif(not shutil.which("dciodvfy"), reason="needs dciodvfy (Debian: dicom3tools)")
 @pytest.mark.parametrize("file", FILES)
-def test_file_conforms_to_its_iod(file: str) -> None:
-    result = subprocess.run(["dciodvfy", SAMPLES / file], capture_output=True, text=True)
+def test_file_conforms_to_its_iod(file, need):
+    result = subprocess.run([need("dciodvfy"), SAMPLES / file], capture_output=True, text=True)
     assert "Error" not in result.stderr
     assert result.returncode == 0
 

@@ -8,18 +8,18 @@ take longer than tagging their images.
 """
 
 import contextlib
+import functools
+import importlib
 import io
 import struct
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from types import ModuleType
 from typing import BinaryIO, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom import charset
-from pydicom.datadict import dictionary_VR, keyword_dict
-from pydicom.valuerep import TEXT_VR_DELIMS
 
 from dicombar.errors import DamagedFileError, DicombarError
 from dicombar.files import DicomFile, Encoding, StrPath, elements
@@ -60,15 +60,17 @@ class Item:
 
     def text(self, key: Key) -> str:
         """Free text, on one line."""
+        from pydicom import charset, valuerep
+
         with warnings.catch_warnings(action="ignore"):
             encodings = charset.convert_encodings(self.character_set.split("\\"))
-            text = charset.decode_bytes(self.raw(key), encodings, TEXT_VR_DELIMS)
+            text = charset.decode_bytes(self.raw(key), encodings, valuerep.TEXT_VR_DELIMS)
         return " ".join(text.strip("\0").split())
 
     def numbers(self, key: Key) -> NDArray[np.float64]:
         if not (raw := self.raw(key)):
             return np.empty(0)
-        if binary := _BINARY.get(dictionary_VR(_tag(key))[:2]):
+        if binary := _BINARY.get(_dictionary().dictionary_VR(_tag(key))[:2]):
             return _finite(np.frombuffer(raw, self.encoding.order + binary))
         return decimals(raw)
 
@@ -137,7 +139,13 @@ def blaming(path: StrPath) -> Iterator[None]:
 
 
 def _tag(key: Key) -> int:
-    return keyword_dict[key] if isinstance(key, str) else key
+    return int(_dictionary().keyword_dict[key]) if isinstance(key, str) else key
+
+
+@functools.cache
+def _dictionary() -> ModuleType:
+    """Loaded on demand, so that a folder with no regions does not wait for pydicom."""
+    return importlib.import_module("pydicom.datadict")
 
 
 def _finite(values: NDArray[np.generic]) -> NDArray[np.float64]:

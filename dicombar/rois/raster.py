@@ -58,7 +58,9 @@ def _inside(starts: Points, ends: Points, box: Shape) -> NDArray[np.bool_]:
     mask = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(box)
 
     level = (starts[:, 1] == ends[:, 1]) & (starts[:, 1] % 1 == 0)
-    columns, ys = _crossings(starts[level], ends[level], 0, width) if level.any() else ([], [])
+    columns, ys = (
+        _crossings(starts[level], ends[level], 0, width) if level.any() else (rows[:0], xs[:0])
+    )
     x, y = np.concatenate([xs, columns, starts[:, 0]]), np.concatenate([rows, ys, starts[:, 1]])
     if (on_centre := (x == np.rint(x)) & (y == np.rint(y))).any():
         _set(mask, x[on_centre], y[on_centre])

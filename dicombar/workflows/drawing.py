@@ -51,9 +51,9 @@ def draw_frame(grey: Grey, side: int) -> Image.Image:
     size = max(1, round(grey.shape[1] * scale)), max(1, round(grey.shape[0] * scale))
     step = max(1, max(grey.shape) // (4 * side))
     values = grey[::step, ::step].astype(np.float32)
-    low, high = np.percentile(values, (0.5, 99.5))
+    low, high = np.percentile(values, (0.5, 99.5)).tolist()
     if high <= low:
-        low, high = 0, max(1, values.max())
+        low, high = 0, max(1.0, float(values.max()))
     levels = np.rint((values - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8)
     return Image.fromarray(levels).resize(size, Image.Resampling.LANCZOS)
 

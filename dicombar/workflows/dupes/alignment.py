@@ -73,7 +73,7 @@ def core_of(mask: Mask) -> Mask:
 def blur(plane: Plane, down: float, across: float, side: int | None = None) -> Plane:
     """A Gaussian blur, shrunk to `side` if given. The two sigmas are in pixels of the result."""
     shape = side or len(plane), len(plane)
-    return _gaussian(*shape, down) @ plane @ _gaussian(*shape, across).T
+    return np.asarray(_gaussian(*shape, down) @ plane @ _gaussian(*shape, across).T)
 
 
 def _descend(source: Plane, target: Plane, warp: Warp, inside: Mask) -> Warp:
