@@ -12,7 +12,16 @@ from dicombar.files import StrPath, resolve_roots
 from dicombar.index import Coverage, open_index
 from dicombar.pixels import Source
 from dicombar.workflows import runs, show
-from dicombar.workflows.classify import classify, evaluate_classifiers, train_classifier
+from dicombar.workflows.classify import (
+    Accuracy,
+    Comparison,
+    Prediction,
+    Predictions,
+    TrainedClassifier,
+    classify,
+    evaluate_classifiers,
+    train_classifier,
+)
 from dicombar.workflows.dupes import CopiedSeries, Duplicates, Group, Leak, dupes
 from dicombar.workflows.evaluation import Evaluation, Score, evaluate
 from dicombar.workflows.find import Search, find_similar
@@ -31,7 +40,9 @@ from dicombar.workflows.runs import Paths, Settings
 from dicombar.workflows.show import Barcode
 
 __all__ = [
+    "Accuracy",
     "Barcode",
+    "Comparison",
     "CopiedSeries",
     "Coverage",
     "Described",
@@ -44,10 +55,13 @@ __all__ = [
     "Keywords",
     "Leak",
     "Outcome",
+    "Prediction",
+    "Predictions",
     "RegionInfo",
     "Results",
     "Score",
     "Status",
+    "TrainedClassifier",
     "add_to_index",
     "barcode",
     "classify",
