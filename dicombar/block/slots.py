@@ -51,7 +51,7 @@ def content_digest(dicom: DicomFile) -> bytes:
 
 def _private_numbers(dicom: DicomFile) -> list[int]:
     low, high = GROUP << 16, (GROUP + 1) << 16
-    return [tag - low for tag in dicom.spans if low < tag < high]
+    return [tag - low for tag in dicom.tags_from(low + 1) if tag < high]
 
 
 def _our_slots(dicom: DicomFile, numbers: list[int]) -> list[int]:

@@ -5,6 +5,7 @@
 'DX'
 """
 
+import bisect
 import contextlib
 import io
 import os
@@ -78,6 +79,11 @@ class DicomFile:
             if self.pixel_tag is None and trailer.keys().isdisjoint(PIXEL_TAGS):
                 raise
         self.spans.update({tag: span for tag, span in trailer.items() if tag not in self.spans})
+
+    def tags_from(self, first: int) -> list[int]:
+        """The tags located so far that are `first` or later, in ascending order."""
+        tags = sorted(self.spans)
+        return tags[bisect.bisect_left(tags, first) :]
 
     @property
     def pixel_tag(self) -> int | None:

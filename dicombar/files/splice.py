@@ -28,9 +28,9 @@ def plan_edits(
     """The edits, in file order, that remove and add these elements of `group`."""
     edits = [Edit(dicom.spans[tag][0], dicom.spans[tag][2], tag, b"") for tag in remove]
     length_tag = group << 16
-    later = [tag for tag in dicom.spans if tag >= length_tag]
+    later = dicom.tags_from(length_tag)
     for tag, vr, value in add:
-        at = next((dicom.spans[other][0] for other in later if other >= tag), dicom.end)
+        at = min((dicom.spans[other][0] for other in later if other >= tag), default=dicom.end)
         edits.append(Edit(at, at, tag, dicom.encoding.encode(tag, vr, value)))
     if edits and len(stated := dicom.value(length_tag)) == 4:
         growth = sum(len(edit.data) - (edit.end - edit.start) for edit in edits)

@@ -21,7 +21,7 @@ from dicombar.workflows.tag import Tagger
 from dicombar.workflows.workers import Workers, count_cores
 
 _BATCH, _BATCH_BYTES = 24, 16 * 2**20
-_GATHER = 0.05  # seconds to wait for a batch, whose files share their syncs and an index commit
+_GATHER = 0.05  # seconds that an object waits for others to share its syncs and index commit
 _MAX_LAG = 0.3  # seconds that objects may wait before senders are slowed
 _CATCH_UP_EVERY = 3  # seconds
 _COUNTED_AS = {Status.TAGGED: "tagged", Status.UNCHANGED: "tagged", Status.SKIPPED: "no_image"}
@@ -127,7 +127,10 @@ class Tagging:
             idle = max(0, self._catch_up_at - time.monotonic())
             if not self._arrived.wait_for(lambda: self._waiting or self._closing, idle + _GATHER):
                 return batch
-            self._arrived.wait_for(lambda: len(self._waiting) >= _BATCH or self._closing, _GATHER)
+            waited = time.monotonic() - self._waiting[0][1] if self._waiting else 0
+            self._arrived.wait_for(
+                lambda: len(self._waiting) >= _BATCH or self._closing, _GATHER - waited
+            )
             while self._waiting and len(batch) < _BATCH:
                 path = os.path.join(self._root, self._waiting[0][0].path)
                 size += size_of(path)

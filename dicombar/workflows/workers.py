@@ -25,7 +25,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _BATCH = 64  # items; each may hold a file open until the batch is synced
-_TURN = 0.1  # seconds, after which a worker hands back what it has not begun
+_TURN = 0.25  # seconds, after which a worker hands back what it has not begun
 _allowance: ContextVar[float] = ContextVar("allowance", default=float("inf"))
 
 
