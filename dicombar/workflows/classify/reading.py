@@ -5,19 +5,13 @@ from typing import Generic, NamedTuple, TypeVar
 
 from dicombar.errors import DicombarError
 from dicombar.pixels import BLANK, Grey, Source, digest_of
-from dicombar.workflows.outcomes import Outcome, outcome_of_crash, outcome_of_error
+from dicombar.workflows.outcomes import Outcome
+from dicombar.workflows.reading import Wanted, frame_readers
 from dicombar.workflows.show import opened, select_frames
-from dicombar.workflows.workers import Workers
 
 R = TypeVar("R")
 
 _BATCH = 16
-
-
-class Wanted(NamedTuple):
-    path: str
-    frame: int | None
-    """None for the first frame that is not blank."""
 
 
 class Seen(NamedTuple, Generic[R]):
@@ -27,6 +21,7 @@ class Seen(NamedTuple, Generic[R]):
 
 
 def read_frame(source: Source, frame: int | None) -> Seen[Grey]:
+    """By default the first frame that is not blank."""
     with opened(source) as image:
         for number in select_frames(image.frames.count, frame):
             grey = image.frames.grey(number)
@@ -47,7 +42,7 @@ def look_at(
             yield wanted, Seen(seen.frame, seen.digest, answer)
         waiting.clear()
 
-    with Workers(_read_all, _crashed, jobs) as workers:
+    with frame_readers(read_frame, jobs) as workers:
         for wanted, result in workers.map(frames):
             if isinstance(result, Outcome):
                 yield wanted, result
@@ -56,18 +51,3 @@ def look_at(
             if len(waiting) == _BATCH:
                 yield from answered()
     yield from answered()
-
-
-def _read_all(frames: Iterable[Wanted]) -> list[tuple[Wanted, Seen[Grey] | Outcome]]:
-    return [(wanted, _read(wanted)) for wanted in frames]
-
-
-def _read(wanted: Wanted) -> Seen[Grey] | Outcome:
-    try:
-        return read_frame(*wanted)
-    except Exception as error:
-        return outcome_of_error(wanted.path, error)
-
-
-def _crashed(wanted: Wanted, how: str) -> tuple[Wanted, Seen[Grey] | Outcome]:
-    return wanted, outcome_of_crash(wanted.path, how)

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, NoReturn
 from dicombar.errors import DicombarError
 from dicombar.files import StrPath
 from dicombar.learn.classifiers.watch import Watch
-from dicombar.workflows.classify.reading import Wanted, look_at
+from dicombar.workflows.classify.reading import look_at
 from dicombar.workflows.evaluation import irma
 from dicombar.workflows.evaluation.labels import Example, read_labels
 from dicombar.workflows.outcomes import Outcome, Status
+from dicombar.workflows.reading import Wanted
 
 if TYPE_CHECKING:
     from dicombar.learn.classifiers.features import Describer, Description

@@ -1,22 +1,16 @@
 """Read one frame of each file as the square that an encoder sees, in worker processes."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import functools
 from typing import NamedTuple
 
 from dicombar.errors import NoImageError
 from dicombar.learn.squares import Square, to_square
 from dicombar.pixels import Source
 from dicombar.workflows.examine import identify
-from dicombar.workflows.outcomes import Outcome, outcome_of_crash, outcome_of_error
+from dicombar.workflows.outcomes import Outcome
+from dicombar.workflows.reading import Wanted, frame_readers
 from dicombar.workflows.show import opened, select_frames
 from dicombar.workflows.workers import Workers
-
-
-class Wanted(NamedTuple):
-    path: str
-    frame: int | None
-    """None: the one nearest the middle that has content, as `tag` chooses."""
 
 
 class Picture(NamedTuple):
@@ -29,6 +23,7 @@ Read = tuple[Wanted, Picture | Outcome]
 
 
 def read_picture(source: Source, frame: int | None, size: int) -> Picture:
+    """By default the frame nearest the middle that is not blank, as `tag` chooses."""
     with opened(source) as image:
         middle = (image.frames.count + 1) // 2
         for number in sorted(
@@ -40,22 +35,4 @@ def read_picture(source: Source, frame: int | None, size: int) -> Picture:
 
 
 def picture_readers(size: int, jobs: int | None) -> Workers[Wanted, Read]:
-    return Workers(_Reader(size), _crashed, jobs)
-
-
-@dataclass(frozen=True)
-class _Reader:
-    size: int
-
-    def __call__(self, items: Iterable[Wanted]) -> list[Read]:
-        return [(wanted, self._read(wanted)) for wanted in items]
-
-    def _read(self, wanted: Wanted) -> Picture | Outcome:
-        try:
-            return read_picture(*wanted, self.size)
-        except Exception as error:
-            return outcome_of_error(wanted.path, error)
-
-
-def _crashed(wanted: Wanted, how: str) -> Read:
-    return wanted, outcome_of_crash(wanted.path, how)
+    return frame_readers(functools.partial(read_picture, size=size), jobs)

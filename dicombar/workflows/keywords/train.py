@@ -15,8 +15,9 @@ from dicombar.learn import require_extra
 from dicombar.learn.keywords.manifest import CHECKPOINT, DRAFT, MANIFEST
 from dicombar.learn.keywords.settings import KeywordSettings, Progress
 from dicombar.workflows.evaluation.labels import Example, read_labels
-from dicombar.workflows.keywords.reading import Picture, Wanted, picture_readers
+from dicombar.workflows.keywords.reading import Picture, picture_readers
 from dicombar.workflows.outcomes import Outcome, Status
+from dicombar.workflows.reading import Wanted
 
 if TYPE_CHECKING:
     from dicombar.learn.keywords.scores import KeywordScore
