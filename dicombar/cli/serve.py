@@ -1,25 +1,16 @@
-import contextlib
 import dataclasses
-import ipaddress
-import json
-import logging
-import multiprocessing
 import os
-import shlex
-import signal
 import sys
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from dicombar.cli import options
-from dicombar.cli.output import print_rows, print_table, printable, say
+from dicombar.cli.output import print_rows, print_table, say
 from dicombar.errors import UsageError
 
 if TYPE_CHECKING:
-    from dicombar.node.service import Node
     from dicombar.node.settings import Settings
 
 
@@ -97,67 +88,9 @@ def command(
     elif problems:
         _list_problems(settings, form)
     else:
-        _serve(settings, form)
+        from dicombar.cli.serving import run_node
 
-
-def _serve(settings: "Settings", form: str | None) -> None:
-    from dicombar.node.report import log
-    from dicombar.node.service import Node
-
-    warnings.simplefilter("ignore")  # pydicom's quote the data set
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Printable("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    with Node(settings) as node:
-
-        def request_stop(*_: object) -> None:
-            node.stop_requests += 1
-
-        signal.signal(signal.SIGTERM, request_stop)
-        signal.signal(signal.SIGINT, request_stop)
-        node.start()
-        _announce(node, form)
-        node.wait()
-        log.info("stopping: finishing what is under way")
-        if not node.drain():
-            log.warning("stopped early; the next start does the rest")
-            for worker in multiprocessing.active_children():
-                worker.kill()
-            os._exit(int(node.broken))  # threads are still at work; this is as safe as a kill
-        names = ("stored", "tagged", "untagged", "duplicates", "conflicts", "refused")
-        log.info("stopped: %s", ", ".join(f"{node.counts.get(name)} {name}" for name in names))
-    sys.exit(int(node.broken))
-
-
-def _announce(node: "Node", form: str | None) -> None:
-    from dicombar.node.settings import join_address
-
-    settings = node.settings
-    over_tls = " over TLS" if settings.tls else ""
-    say(f"Listening on {join_address(node.host, node.port)} as {settings.aet}{over_tls}.")
-    if ipaddress.ip_address(node.host).is_loopback:
-        say("Only this machine can reach it. To open it up: --host 0.0.0.0 --allow-address NET")
-    elif not (settings.allow_address or (settings.tls and settings.tls.verify_mode)):
-        say("Warning: any machine that reaches it may send. Narrow that with --allow-address NET.")
-    say(f"Store: {node.store.root}")
-    say(f"Index: {node.index}")
-    find = f"dicombar find QUERY --index {shlex.quote(node.index)}"
-    if "INVOCATION_ID" in os.environ:  # systemd's; the index is readable by this user alone
-        import pwd
-
-        with contextlib.suppress(KeyError):
-            find = f"sudo -u {shlex.quote(pwd.getpwuid(os.getuid()).pw_name)} {find}"
-    say(f"Search it with: {find}")
-    for each in settings.forward:
-        say(f"Forwarding to {each.name}{' over TLS' if each.tls else ''}.")
-    if node.metrics_port:
-        url = f"http://{join_address(settings.metrics_host, node.metrics_port)}"
-        say(f"Monitoring: {url}/health and {url}/metrics")
-    if form == "json":
-        where = {"host": node.host, "port": node.port, "aet": settings.aet}
-        more = {"store": node.store.root, "index": node.index, "metrics_port": node.metrics_port}
-        print(json.dumps(where | more), flush=True)
+        run_node(settings, form)
 
 
 def _list_problems(settings: "Settings", form: str | None) -> None:
@@ -196,8 +129,3 @@ def _requeue(settings: "Settings", redirect: tuple[str, str] | None, form: str |
     if form:
         print_rows([{"queued": queued}], form, ["queued"])
     say(f"{queued:,} queued. The node sends them now if it runs, or else at its next start.")
-
-
-class _Printable(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return printable(super().format(record))

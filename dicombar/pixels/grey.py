@@ -51,7 +51,7 @@ def normalise(
 
 def digest_of(grey: Grey) -> bytes:
     """Sixteen bytes that tell this frame from any other, or BLANK."""
-    if not grey.max():
+    if not (grey[len(grey) // 2].any() or grey.max()):  # one row usually tells
         return BLANK
     digest = xxhash.xxh3_128(np.array(grey.shape, "<u4").tobytes())
     digest.update(np.ascontiguousarray(grey, grey.dtype.newbyteorder("<")).data)

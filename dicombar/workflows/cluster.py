@@ -10,8 +10,8 @@ from dicombar.errors import DicombarError, UsageError
 T = TypeVar("T")
 R = TypeVar("R")
 
-_BATCH = 32
-_BATCHES_PER_THREAD = 3  # one at work, and enough waiting to hide the round trip
+_BATCH = 64
+_BATCHES_PER_THREAD = 2  # one at work, and one waiting to hide the round trip
 _PATIENCE = 10  # seconds, for the scheduler and again for its first worker
 
 

@@ -176,6 +176,10 @@ def _serve(
         end.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, so nothing is left behind
+    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":  # as the command sets it
+        from threadpoolctl import threadpool_limits
+
+        threadpool_limits(1, "blas")  # a pool of threads in every worker would only spin
     # Once glibc has freed a large block it stops handing smaller ones back to the system,
     # which spares every frame the cost of faulting in fresh pages.
     bytes(30 * 2**20)

@@ -65,7 +65,7 @@ def test_the_backlog_is_bounded(cluster):
         done = 0
         for submitted in range(1, 2001):
             done += len(workers.submit("1"))
-            assert submitted - done <= 256
+            assert submitted - done <= 320
         assert done + sum(workers.drain()) == 2000
 
 

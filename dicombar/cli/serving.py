@@ -1,0 +1,77 @@
+"""The node as a process: its log, its signals and what it says at start."""
+
+import contextlib
+import ipaddress
+import json
+import logging
+import multiprocessing
+import os
+import shlex
+import signal
+import sys
+import warnings
+
+from dicombar.cli.output import printable, say
+from dicombar.node.report import log
+from dicombar.node.service import Node
+from dicombar.node.settings import Settings, join_address
+
+
+def run_node(settings: Settings, form: str | None) -> None:
+    warnings.simplefilter("ignore")  # pydicom's quote the data set
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Printable("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    with Node(settings) as node:
+
+        def request_stop(*_: object) -> None:
+            node.stop_requests += 1
+
+        signal.signal(signal.SIGTERM, request_stop)
+        signal.signal(signal.SIGINT, request_stop)
+        node.start()
+        _announce(node, form)
+        node.wait()
+        log.info("stopping: finishing what is under way")
+        if not node.drain():
+            log.warning("stopped early; the next start does the rest")
+            for worker in multiprocessing.active_children():
+                worker.kill()
+            os._exit(int(node.broken))  # threads are still at work; this is as safe as a kill
+        names = ("stored", "tagged", "untagged", "duplicates", "conflicts", "refused")
+        log.info("stopped: %s", ", ".join(f"{node.counts.get(name)} {name}" for name in names))
+    sys.exit(int(node.broken))
+
+
+def _announce(node: Node, form: str | None) -> None:
+    settings = node.settings
+    over_tls = " over TLS" if settings.tls else ""
+    say(f"Listening on {join_address(node.host, node.port)} as {settings.aet}{over_tls}.")
+    if ipaddress.ip_address(node.host).is_loopback:
+        say("Only this machine can reach it. To open it up: --host 0.0.0.0 --allow-address NET")
+    elif not (settings.allow_address or (settings.tls and settings.tls.verify_mode)):
+        say("Warning: any machine that reaches it may send. Narrow that with --allow-address NET.")
+    say(f"Store: {node.store.root}")
+    say(f"Index: {node.index}")
+    find = f"dicombar find QUERY --index {shlex.quote(node.index)}"
+    if "INVOCATION_ID" in os.environ:  # systemd's; the index is readable by this user alone
+        import pwd
+
+        with contextlib.suppress(KeyError):
+            find = f"sudo -u {shlex.quote(pwd.getpwuid(os.getuid()).pw_name)} {find}"
+    say(f"Search it with: {find}")
+    for each in settings.forward:
+        say(f"Forwarding to {each.name}{' over TLS' if each.tls else ''}.")
+    if node.metrics_port:
+        url = f"http://{join_address(settings.metrics_host, node.metrics_port)}"
+        say(f"Monitoring: {url}/health and {url}/metrics")
+    if form == "json":
+        where = {"host": node.host, "port": node.port, "aet": settings.aet}
+        more = {"store": node.store.root, "index": node.index, "metrics_port": node.metrics_port}
+        print(json.dumps(where | more), flush=True)
+
+
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
