@@ -18,7 +18,7 @@ from dicombar.errors import FileChangedError, ProtectedFileError
 if sys.platform != "win32":
     import fcntl
 
-_PREFIX, _SUFFIX = ".dicombar-", ".tmp"
+TEMPORARY_PREFIX, TEMPORARY_SUFFIX = ".dicombar-", ".tmp"
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
@@ -56,7 +56,9 @@ class Replacements:
 
         A file that replaces `like` takes all its attributes; a copy of `like` takes its mode.
         """
-        temporary = os.path.join(os.path.dirname(target), _PREFIX + os.urandom(8).hex() + _SUFFIX)
+        temporary = os.path.join(
+            os.path.dirname(target), TEMPORARY_PREFIX + os.urandom(8).hex() + TEMPORARY_SUFFIX
+        )
         self._temporaries.append(temporary)  # before it exists, since a signal may come any time
         descriptor = os.open(temporary, _CREATE, 0o600)
         file = open(descriptor, "wb", buffering=65536)  # noqa: SIM115 - open until the commit
@@ -99,7 +101,7 @@ class Replacements:
 
 
 def is_temporary(name: str) -> bool:
-    return name.startswith(_PREFIX) and name.endswith(_SUFFIX)
+    return name.startswith(TEMPORARY_PREFIX) and name.endswith(TEMPORARY_SUFFIX)
 
 
 def sweep(path: str) -> None:

@@ -22,6 +22,7 @@ from dicombar.files import (
     sync_file,
     sync_folder,
 )
+from dicombar.files.replace import TEMPORARY_PREFIX, TEMPORARY_SUFFIX
 from dicombar.node.isolated import digest_of_content
 from dicombar.node.ledger import FOLDER, Entry, Ledger, LedgerError, Stage
 from dicombar.node.messages import Refusal, Status
@@ -104,7 +105,7 @@ class Store:
     @contextlib.contextmanager
     def spool(self) -> Iterator[tuple[BinaryIO, str]]:
         """Named and locked so that `dicombar tag` on the store neither reads nor sweeps it."""
-        descriptor, path = tempfile.mkstemp(".tmp", ".dicombar-", self._own)
+        descriptor, path = tempfile.mkstemp(TEMPORARY_SUFFIX, TEMPORARY_PREFIX, self._own)
         try:
             with open(descriptor, "wb") as file:
                 fcntl.flock(descriptor, fcntl.LOCK_EX)

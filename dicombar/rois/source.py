@@ -52,6 +52,11 @@ class RegionSource(ABC):
         self.files: list[str] = [path]
         """Every file whose change changes its regions."""
 
+    @property
+    def owner(self) -> str:
+        """As its stored regions name it."""
+        return f"{self.source}:{self.origin}"
+
     def place(self, target: Target, *, any_series: bool = False) -> Placement:
         """Its regions on this image, by frame and number.
 

@@ -240,14 +240,13 @@ def _version_of_named(source: RegionSource) -> str:
 
 
 def _to_record(source: RegionSource, stamp: str, version: str) -> SourceRecord:
-    owner, parts = f"{source.source}:{source.origin}", list(source.parts.values())
     return SourceRecord(
         source.path,
         stamp,
-        owner,
+        source.owner,
         version,
         sorted(source.keys),
         sorted(source.series),
-        parts,
+        list(source.parts.values()),
         source.problems,
     )

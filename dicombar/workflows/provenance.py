@@ -46,7 +46,7 @@ class Provenance:
 
     def _look_for(self, owner: str, folder: str | None) -> RegionSource | None:
         for path in self._index.paths_of_source(owner) if self._index else ():
-            if (source := _try_open(path)) and _owner(source) == owner:
+            if (source := _try_open(path)) and source.owner == owner:
                 return source
         return self._beside(folder).get(owner) if folder else None
 
@@ -55,7 +55,7 @@ def _region_objects_in(folder: str) -> dict[str, RegionSource]:
     listing = list_folder(folder)
     paths = [os.path.join(folder, name) for name in listing.files if name not in listing.special]
     sources = filter(None, map(_try_open, filter(is_region_object, paths)))
-    return {_owner(source): source for source in sources}
+    return {source.owner: source for source in sources}
 
 
 def _try_open(path: str) -> RegionSource | None:
@@ -63,7 +63,3 @@ def _try_open(path: str) -> RegionSource | None:
         return open_source(path)
     except (DicombarError, OSError):
         return None
-
-
-def _owner(source: RegionSource) -> str:
-    return f"{source.source}:{source.origin}"
