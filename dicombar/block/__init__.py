@@ -8,7 +8,14 @@
 from dicombar.block.codec import pack, unpack
 from dicombar.block.model import HAS_KEYWORDS, Block, Keywords, Scheme, concept_term, keyword_term
 from dicombar.block.regions import StoredRegion
-from dicombar.block.slots import content_digest, plan_block, read_block
+from dicombar.block.slots import (
+    content_digest,
+    has_room,
+    plan_block,
+    plan_filling,
+    plan_room,
+    read_block,
+)
 
 __all__ = [
     "HAS_KEYWORDS",
@@ -18,9 +25,12 @@ __all__ = [
     "StoredRegion",
     "concept_term",
     "content_digest",
+    "has_room",
     "keyword_term",
     "pack",
     "plan_block",
+    "plan_filling",
+    "plan_room",
     "read_block",
     "unpack",
 ]

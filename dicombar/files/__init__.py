@@ -19,6 +19,7 @@ from dicombar.files.replace import (
     Replacements,
     make_folders,
     stamp_of,
+    start_writeback,
     sync_file,
     sync_folder,
 )
@@ -46,6 +47,7 @@ __all__ = [
     "resolve",
     "resolve_roots",
     "stamp_of",
+    "start_writeback",
     "sweep_folder",
     "sync_file",
     "sync_folder",

@@ -50,6 +50,7 @@ class DicomFile:
     def __init__(self, file: BinaryIO) -> None:
         self.file = file
         self.spans: dict[int, Span] = {}
+        self._sorted: list[int] = []
         self.size = file.seek(0, os.SEEK_END)
         self.start = self._walk_meta()
         """Where the data set starts, after the preamble and the meta header."""
@@ -82,8 +83,9 @@ class DicomFile:
 
     def tags_from(self, first: int) -> list[int]:
         """The tags located so far that are `first` or later, in ascending order."""
-        tags = sorted(self.spans)
-        return tags[bisect.bisect_left(tags, first) :]
+        if len(self._sorted) != len(self.spans):
+            self._sorted = sorted(self.spans)
+        return self._sorted[bisect.bisect_left(self._sorted, first) :]
 
     @property
     def pixel_tag(self) -> int | None:

@@ -8,7 +8,7 @@ from typing import Literal
 from dicombar.errors import ProtectedFileError
 from dicombar.files.dicomfile import DicomFile
 
-_MAC_PARAMETERS, _SIGNATURES = 0x4FFE0001, 0xFFFAFFFA
+MAC_PARAMETERS, _SIGNATURES = 0x4FFE0001, 0xFFFAFFFA
 _FIRST_TIFF_TAGS = (254, 255, 256)  # entries are sorted, and 256, the width, is required
 
 
@@ -54,7 +54,7 @@ def _is_also_tiff(dicom: DicomFile, edited: set[int]) -> bool:
 def _may_be_signed(dicom: DicomFile, tags: set[int]) -> bool:
     """A signature covers the elements that it lists, and no others (PS3.3 C.12.1.1.3)."""
     try:
-        parameters = dicom.dataset([_MAC_PARAMETERS]).MACParametersSequence
+        parameters = dicom.dataset([MAC_PARAMETERS]).MACParametersSequence
         signed = [each["DataElementsSigned"] for each in parameters]
         lists = [each.value if each.VM > 1 else [int(each.value)] for each in signed]
     except Exception:

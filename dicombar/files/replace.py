@@ -10,10 +10,11 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import BinaryIO, NamedTuple, Self
 
 from dicombar.errors import FileChangedError, ProtectedFileError
+from dicombar.files.splice import Edit
 
 if sys.platform != "win32":
     import fcntl
@@ -29,7 +30,7 @@ def stamp_of(status: os.stat_result) -> str:
 
 class _Staged(NamedTuple):
     file: BinaryIO
-    temporary: str
+    temporary: str | None
     target: str
     expect: str | None
 
@@ -77,12 +78,27 @@ class Replacements:
             _remove(temporary)
             raise
 
+    def overwrite(self, target: str, edits: Sequence[Edit], *, expect: str) -> None:
+        """Make edits that move no byte, in order and at once. The commit only syncs them."""
+        file = open(target, "r+b", buffering=0)  # noqa: SIM115 - open until the commit
+        with contextlib.ExitStack() as on_error:
+            on_error.enter_context(file)
+            if stamp_of(os.fstat(file.fileno())) != expect:
+                raise FileChangedError(FileChangedError.REASON, target)
+            for edit in edits:
+                file.seek(edit.start)
+                if file.write(edit.data) != len(edit.data):
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            start_writeback(file.fileno(), 0, max(edit.end for edit in edits))
+            on_error.pop_all()
+        self._staged.append(_Staged(file, None, target, stamp_of(os.fstat(file.fileno()))))
+
     def commit(self) -> dict[str, str | OSError | FileChangedError]:
         """Sync, rename, sync the folders. Gives each target's new stamp, or why it has none."""
         results: dict[str, str | OSError | FileChangedError] = {}
         for staged in self._staged:
             try:
-                sync_file(staged.file.fileno())
+                sync_file(staged.file.fileno(), data_only=not staged.temporary)
             except OSError as error:
                 results[staged.target] = error
         for staged in self._staged:
@@ -91,7 +107,7 @@ class Replacements:
                     results[staged.target] = _swap(staged)
                 except (OSError, FileChangedError) as error:
                     results[staged.target] = error
-        for folder in {os.path.dirname(target) for target in results}:
+        for folder in {os.path.dirname(each.target) for each in self._staged if each.temporary}:
             try:
                 sync_folder(folder)
             except OSError as error:
@@ -113,18 +129,25 @@ def sweep(path: str) -> None:
         os.unlink(path)  # on Windows this fails while a live run has the file open
 
 
-def start_writeback(descriptor: int) -> None:
-    """Let the disk work while the next file is prepared, so that the sync finds little to do."""
+def start_writeback(descriptor: int, start: int = 0, length: int = 0) -> None:
+    """Let the disk work meanwhile, so that the sync finds little to do.
+
+    Pages of the range that are not dirty leave the cache.
+    """
     if sys.platform == "linux":
-        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+        os.posix_fadvise(descriptor, start, length, os.POSIX_FADV_DONTNEED)
 
 
-def sync_file(descriptor: int) -> None:
+def sync_file(descriptor: int, *, data_only: bool = False) -> None:
+    """With `data_only`, a power cut may still lose the file's times."""
     if sys.platform == "darwin":  # where fsync stops at the drive's cache
         with contextlib.suppress(OSError):
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
             return
-    os.fsync(descriptor)
+    if sys.platform == "linux" and data_only:
+        os.fdatasync(descriptor)
+    else:
+        os.fsync(descriptor)
 
 
 def sync_folder(folder: str) -> None:
@@ -157,6 +180,8 @@ def _swap(staged: _Staged) -> str:
         found = None
     if found != staged.expect:
         raise FileChangedError(FileChangedError.REASON, staged.target)
+    if not staged.temporary:
+        return staged.expect or ""
     if sys.platform == "win32":  # where an open file cannot be renamed
         staged.file.close()
         os.replace(staged.temporary, staged.target)

@@ -17,6 +17,7 @@ from dicombar.files import open_dicom
 from dicombar.index import Index, open_index
 from dicombar.node.meta import read_meta
 from dicombar.node.regions import Studies
+from dicombar.node.room import without_room
 from dicombar.workflows.batch import Done, crashed, save_results
 from dicombar.workflows.catalog import NO_SOURCES, Catalog
 from dicombar.workflows.outcomes import Outcome, Status, outcome_of_crash, outcome_of_error
@@ -59,7 +60,7 @@ class TagWork:
         return [done.outcome for done in results]
 
     def crashed(self, task: Task, how: str) -> Outcome:
-        done = crashed(task, how)
+        done = without_room(crashed(task, how))
         try:
             with open_index(self.index) as index:
                 self._save([done], index)
@@ -69,7 +70,7 @@ class TagWork:
 
     def _tag(self, tasks: list[Task], catalog: Catalog) -> list[Done]:
         tagger = replace(self.tagger, catalog=catalog) if catalog.sources else self.tagger
-        return tagger(_timed(task, task.path) for task in tasks)
+        return list(map(without_room, tagger(_timed(task, task.path) for task in tasks)))
 
     def _spread_regions(self, studies: Studies, used: Catalog) -> None:
         """Asks again, since another worker may have met a region object meanwhile."""

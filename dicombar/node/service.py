@@ -23,6 +23,7 @@ from dicombar.node.listener import Listener, listen
 from dicombar.node.meta import Meta
 from dicombar.node.metrics import COUNTERS, Metric, MetricsServer
 from dicombar.node.report import Counts, cause_of, log
+from dicombar.node.room import schemes_to_reserve, with_room
 from dicombar.node.settings import Destination, Settings
 from dicombar.node.store import Store
 from dicombar.node.tagging import Tagging, make_tagger
@@ -48,6 +49,7 @@ class Node(contextlib.ExitStack):
     def _assemble(self, stack: contextlib.ExitStack) -> None:
         settings, counts = self.settings, self.counts
         tagger = make_tagger(settings)
+        self._schemes = schemes_to_reserve(tagger)
         server = stack.enter_context(listen(settings.host, settings.port, "--port"))
         self.host, self.port = server.getsockname()[:2]
         for destination in settings.forward:
@@ -107,7 +109,7 @@ class Node(contextlib.ExitStack):
         return True
 
     def _keep(self, meta: Meta, pieces: Iterable[bytes]) -> None:
-        if entry := self.store.receive(meta, pieces):
+        if entry := self.store.receive(meta, with_room(meta, pieces, self._schemes)):
             self._tagging.submit(entry)
             self._tagging.keep_pace()
 

@@ -5,7 +5,6 @@ import fcntl
 import itertools
 import os
 import shutil
-import sys
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
@@ -18,6 +17,7 @@ from dicombar.files import (
     list_folder,
     make_folders,
     open_dicom,
+    start_writeback,
     sweep_folder,
     sync_file,
     sync_folder,
@@ -91,14 +91,13 @@ class Store:
         return waiting
 
     def receive(self, meta: Meta, pieces: Iterable[bytes]) -> Entry | None:
-        """Make the object durable, or raise Refusal. Gives None if it was here already."""
+        """Make these pieces a durable file, or raise Refusal. None if it was here already."""
         try:
             with self.spool() as (file, spooled):
-                self._write(file, itertools.chain([meta.encode()], pieces))
+                self._write(file, pieces)
                 stem = _stem_for(spooled, meta)
-                sync_file(file.fileno())
                 with self._lock_of(meta.instance):
-                    return self._admit(spooled, meta.instance, stem)
+                    return self._admit(file, spooled, meta.instance, stem)
         except (OSError, LedgerError) as error:
             raise Refusal(Status.OUT_OF_RESOURCES, f"cannot store: {cause_of(error)}") from error
 
@@ -137,7 +136,7 @@ class Store:
         self._counts.add("deleted")
         return True
 
-    def _admit(self, spooled: str, instance: str, stem: str) -> Entry | None:
+    def _admit(self, file: BinaryIO, spooled: str, instance: str, stem: str) -> Entry | None:
         earlier = self.ledger.with_instance(instance)
         present = {
             each.path: each
@@ -150,7 +149,7 @@ class Store:
         digest = digest_of_content(spooled) if others or gone else None
         twin = next((n for n in others if digest_of_content(self.locate(n)) == digest), None)
         if twin in present:
-            self._sync(twin)  # a node that was killed may not have
+            sync_folder(os.path.dirname(self.locate(twin)))  # a node that was killed may not have
             self.ledger.resend(present[twin].number)
             self._counts.add("duplicates")
             return None
@@ -160,11 +159,13 @@ class Store:
         # that the ledger does not know, as after a power cut, is taken in where it lies.
         entry = self.ledger.add(instance, twin or free, self._destinations, conflicted=conflicted)
         try:
+            self.ledger.sync()  # the disk is busy with the file's last bytes anyway
             if twin is None:
+                sync_file(file.fileno())
                 with self._tree_lock:
                     make_folders(os.path.dirname(self.locate(free)), 0o700)
                     os.rename(spooled, self.locate(free))
-            self._sync(entry.path)
+            sync_folder(os.path.dirname(self.locate(entry.path)))
         except OSError:
             self.ledger.forget(entry.number)
             raise
@@ -191,10 +192,6 @@ class Store:
             name = f"{stem}-{number}.dcm"
         return taken, name
 
-    def _sync(self, path: str) -> None:
-        sync_folder(os.path.dirname(self.locate(path)))
-        self.ledger.sync()
-
     def _lock_of(self, instance: str) -> threading.Lock:
         return self._instance_locks[hash(instance) % len(self._instance_locks)]
 
@@ -205,13 +202,10 @@ class Store:
             written += file.write(piece)
             if written - started >= _STRETCH:
                 self._check_room(written)  # for the tagged copy
-                if sys.platform == "linux":
-                    # The disk works while more arrives. Only these pages are named, which are
-                    # dirty and so stay in the cache for the tagger.
-                    advice = os.POSIX_FADV_DONTNEED
-                    os.posix_fadvise(file.fileno(), started, written - started, advice)
+                start_writeback(file.fileno(), started, written - started)
                 started = written
         file.flush()
+        start_writeback(file.fileno(), started)
 
     def _check_room(self, size: int) -> None:
         if self.free_space() - size < self._floor:

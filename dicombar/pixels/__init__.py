@@ -4,6 +4,7 @@
 ...     grey = image.frames.grey(1)
 """
 
+from dicombar.pixels.compressed import is_decodable
 from dicombar.pixels.dicom import DicomFrames
 from dicombar.pixels.grey import BLANK, Grey, digest_of, normalise
 from dicombar.pixels.image import Frames, Image, Source, open_image
@@ -18,6 +19,7 @@ __all__ = [
     "Source",
     "count_frames",
     "digest_of",
+    "is_decodable",
     "normalise",
     "open_image",
 ]

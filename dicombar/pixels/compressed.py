@@ -42,6 +42,11 @@ def compressed_reader(
     return read
 
 
+def is_decodable(syntax: str) -> bool:
+    """Whether pixel data in this compressed syntax can be read."""
+    return syntax in _CODECS
+
+
 def yields_rgb(syntax: str, layout: Layout) -> bool:
     """Whether the decoder itself undoes the colour transform that the header names."""
     codec = _CODECS.get(syntax)

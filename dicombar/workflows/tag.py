@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from dicombar.barcodes import Kind
-from dicombar.block import Block, Scheme
+from dicombar.block import Block, Scheme, plan_filling
 from dicombar.errors import FileChangedError, NewerBlockError, ProtectedFileError
 from dicombar.files import (
     DicomFile,
@@ -94,10 +94,14 @@ class Tagger:
         path = record.path
         try:
             check_replaceable(path)
-            edits = plan_rewrite(dicom, block)
+            filling = plan_filling(dicom, block)
+            edits = filling or plan_rewrite(dicom, block)
             if self.dry_run:
                 return Done(Outcome(path, Status.TAGGED, record.reason or "dry run"), record), None
-            batch.stage(path, edited_file(dicom, edits), expect=record.stamp, like=path)
+            if filling:
+                batch.overwrite(path, edits, expect=record.stamp)
+            else:
+                batch.stage(path, edited_file(dicom, edits), expect=record.stamp, like=path)
         except (ProtectedFileError, NewerBlockError) as error:
             return Done(Outcome(path, Status.INDEXED, error.reason), record), None
         except OSError as error:  # such as a full disk; the barcodes still serve a search

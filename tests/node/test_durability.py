@@ -80,7 +80,7 @@ def test_file_folders_and_queue_are_synced_before_the_answer(serve, need, tmp_pa
     before_answer = until(receivers_calls).split("sendto")[1]
     steps = re.findall(r"fsync\(\d+<.*/([^/]+)>\)|(rename)", before_answer)
     names = [re.sub(r".*\.tmp", "object", "".join(step)) for step in steps]
-    assert names == ["object", "store", "1.2.3.1", "rename", "1.2.3.2", "queue.sqlite-wal"]
+    assert names == ["queue.sqlite-wal", "object", "store", "1.2.3.1", "rename", "1.2.3.2"]
 
 
 def test_sigterm_lets_a_transfer_end_and_finishes_its_work(serve, archive):

@@ -180,6 +180,7 @@ def test_an_object_that_keeps_crashing_the_worker_costs_only_its_tags(serve, arc
     assert node.send(image(12), image(13), image(14)) == [0, 0, 0]
     tagged = {each.SOPInstanceUID[-2:]: is_tagged(each) for each in pacs.holds(3)}
     assert tagged == {"12": True, "13": False, "14": True}
+    assert data_set_of(node.files[1]) == encoded(image(13))
     assert node.metric("untagged_total") == 1 and "crashed" in node.log
 
 

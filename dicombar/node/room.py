@@ -1,0 +1,82 @@
+"""Room for the block, left in an image as it arrives, so that it is written only once.
+
+Inserting the block later would move the pixel data, and so take a second copy of the whole file.
+A worker fills the room in place. Where the block turns out not to fit, as when the image has
+regions, the file is tagged like any other.
+"""
+
+import contextlib
+import io
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+from pydicom.uid import DeflatedExplicitVRLittleEndian, UncompressedTransferSyntaxes
+
+from dicombar.block import Scheme, has_room, plan_block, plan_room
+from dicombar.errors import DicombarError
+from dicombar.files import DicomFile, Replacements, edited_file, open_dicom, stamp_of
+from dicombar.files.protection import MAC_PARAMETERS
+from dicombar.node.meta import Meta
+from dicombar.pixels import count_frames, is_decodable
+from dicombar.workflows import deep
+from dicombar.workflows.batch import Done
+from dicombar.workflows.outcomes import Status
+from dicombar.workflows.tag import Tagger
+
+_HEAD = 2**17  # bytes; an image with a longer header gets no room
+_MOST_FRAMES = 10_000  # so that a header's claim alone cannot cost much
+_NATIVE = set(UncompressedTransferSyntaxes) - {DeflatedExplicitVRLittleEndian}
+_PIXEL_GROUP = 0x7FE0
+
+
+def schemes_to_reserve(tagger: Tagger) -> list[Scheme]:
+    """None with a network: keywords vary in length, and a half-written `deep` would be trusted."""
+    if tagger.captioner or deep.is_among(tagger.kinds):
+        return []
+    return [Scheme.of(kind) for kind in tagger.kinds if not kind.regions_only]
+
+
+def with_room(meta: Meta, pieces: Iterable[bytes], schemes: Sequence[Scheme]) -> Iterator[bytes]:
+    """The file for a data set that arrives in these pieces."""
+    rest, head = iter(pieces), meta.encode()
+    if schemes and (meta.syntax in _NATIVE or is_decodable(meta.syntax)):
+        with io.BytesIO(head) as buffer:
+            buffer.seek(len(head))
+            for piece in rest:
+                buffer.write(piece)
+                if buffer.tell() >= _HEAD:
+                    break
+            head = buffer.getvalue()
+        with contextlib.suppress(DicombarError), DicomFile(io.BytesIO(head)) as dicom:
+            if _will_be_tagged(dicom):
+                head = b"".join(edited_file(dicom, plan_room(dicom, schemes, count_frames(dicom))))
+    return itertools.chain([head], rest)
+
+
+def without_room(done: Done) -> Done:
+    """Put a file that could not be tagged back as it came."""
+    path, record = done.outcome.path, done.record
+    if done.outcome.status in (Status.TAGGED, Status.UNCHANGED):
+        return done
+    with contextlib.suppress(DicombarError, OSError), Replacements() as batch:
+        before = stamp_of(os.stat(path))
+        with open_dicom(path) as dicom:
+            if not has_room(dicom):
+                return done
+            batch.stage(path, edited_file(dicom, plan_block(dicom, None)), expect=before, like=path)
+        after = batch.commit()[path]
+        if record and record.stamp == before and isinstance(after, str):
+            return done._replace(record=record._replace(stamp=after))
+    return done
+
+
+def _will_be_tagged(dicom: DicomFile) -> bool:
+    """As far as the header tells: it is whole, pixel data follows, and nothing is signed."""
+    following = dicom.read(dicom.end, 8)
+    return (
+        len(following) == 8
+        and dicom.encoding.bare_header.unpack(following)[0] == _PIXEL_GROUP
+        and MAC_PARAMETERS not in dicom.spans
+        and 0 < count_frames(dicom) <= _MOST_FRAMES
+    )
