@@ -5,11 +5,9 @@ import functools
 import gc
 import hashlib
 import os
-import signal
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 from dicombar.block import content_digest
 from dicombar.errors import DicombarError
@@ -23,12 +21,9 @@ from dicombar.workflows.catalog import NO_SOURCES, Catalog
 from dicombar.workflows.outcomes import Outcome, Status, outcome_of_crash, outcome_of_error
 from dicombar.workflows.survey import Task
 from dicombar.workflows.tag import Tagger
-from dicombar.workflows.workers import Workers
-
-T = TypeVar("T")
+from dicombar.workflows.workers import Workers, renew_patience
 
 NOT_INDEXED = "waits for the index"
-_PATIENCE = 600  # seconds that a decoder gets for one object, and one more for each megabyte
 _BATCH = 24
 
 
@@ -43,10 +38,10 @@ class TagWork:
 
     def __call__(self, tasks: Iterable[Task]) -> list[Outcome]:
         batch, studies, catalog = list(tasks), None, NO_SOURCES
-        with _guarded():
+        with _quietly():
             # With the index out of reach there are no regions yet; the batch is tried again.
             with contextlib.suppress(DicombarError):
-                paths = [_timed(task.path, task.path) for task in batch if task.path != os.devnull]
+                paths = [task.path for task in batch if task.path != os.devnull]
                 index = _workers_index(self.index)
                 studies = Studies(paths, index, names=self.tagger.catalog.names)
                 catalog = studies.catalog()
@@ -70,7 +65,7 @@ class TagWork:
 
     def _tag(self, tasks: list[Task], catalog: Catalog) -> list[Done]:
         tagger = replace(self.tagger, catalog=catalog) if catalog.sources else self.tagger
-        return list(map(without_room, tagger(_timed(task, task.path) for task in tasks)))
+        return list(map(without_room, tagger(tasks)))
 
     def _spread_regions(self, studies: Studies, used: Catalog) -> None:
         """Asks again, since another worker may have met a region object meanwhile."""
@@ -128,9 +123,10 @@ def digest_of_content(path: str) -> bytes:
 
 def _attempt(work: Callable[..., None], calls: Iterable[tuple[str, ...]]) -> list[Outcome]:
     [(path, *more)] = calls
+    renew_patience(size_of(path) / 10**6)  # for all its frames
     try:
-        with _guarded():
-            work(_timed(path, path), *more)
+        with _quietly():
+            work(path, *more)
     except Exception as error:
         return [outcome_of_error(path, error)]
     return [Outcome(path, Status.OK)]
@@ -143,20 +139,9 @@ def _workers_index(location: str | None) -> Index:
     return index
 
 
-@contextlib.contextmanager
-def _guarded() -> Iterator[None]:
+def _quietly() -> contextlib.AbstractContextManager[object]:
     """pydicom's warnings quote the file, and a worker's stderr is the node's log."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        signal.alarm(0)
-
-
-def _timed(item: T, path: str) -> T:
-    """A decoder that hangs is ended as if it had crashed."""
-    signal.alarm(_PATIENCE + size_of(path) // 10**6)
-    return item
+    return warnings.catch_warnings(action="ignore")
 
 
 def size_of(path: str) -> int:

@@ -8,7 +8,7 @@ from dicombar.block import Block, Scheme, StoredRegion
 from dicombar.pixels import Frames, Grey, digest_of
 from dicombar.workflows import deep
 from dicombar.workflows.kinds import computable
-from dicombar.workflows.workers import claim_memory
+from dicombar.workflows.workers import claim_memory, renew_patience
 
 _BYTES_PER_PIXEL = 16  # a frame and its intermediates
 
@@ -29,12 +29,14 @@ def measure(
         on_frame[region.frame].append(region)
     digests, frame_codes, measured, region_codes, crops = [], [], [], [], []
     for number in numbers or range(1, frames.count + 1):
+        renew_patience()
         grey = frames.grey(number)
         digests.append(digest_of(grey))
         frame_codes.append(encode(grey, frame_kinds) if frame_kinds else [])
         if learned:
             deep.deep_codes.ask(digests[-1], grey)
         for region in on_frame[number]:
+            renew_patience()
             left, top, _, _ = region.box
             measured.append(region._replace(blank=_is_flat(grey, region)))
             region_codes.append(encode_region(grey, top, left, region.mask(), region_kinds))

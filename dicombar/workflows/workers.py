@@ -26,7 +26,9 @@ R = TypeVar("R")
 
 _BATCH = 64  # items; each may hold a file open until the batch is synced
 _TURN = 0.25  # seconds, after which a worker hands back what it has not begun
+_PATIENCE = 600  # seconds of processor time for one item or frame
 _allowance: ContextVar[float] = ContextVar("allowance", default=float("inf"))
+_patience: ContextVar[float] = ContextVar("patience", default=0)
 
 
 class _NeedsRoom(BaseException):
@@ -37,6 +39,15 @@ def claim_memory(size: int) -> None:
     """Put the current item off until it can run alone, if `size` is over a worker's share."""
     if size > _allowance.get():
         raise _NeedsRoom
+
+
+def renew_patience(extra: float = 0) -> None:
+    """Show that a worker's item is getting somewhere. One that does not is ended as a crash.
+
+    Only processor time counts, so a slow disk or a suspended run is no reason.
+    """
+    if sys.platform != "win32" and (seconds := _patience.get()):
+        signal.setitimer(signal.ITIMER_PROF, seconds + extra)
 
 
 def count_cores() -> int:
@@ -53,6 +64,7 @@ class Workers(Generic[T, R]):
 
     `work` returns one result for each item that it takes. The items of a batch that kills its
     worker are run again one at a time; `crashed` makes the result for one that kills it again.
+    So it does for one that takes `patience` seconds of processor time, as when a decoder hangs.
     `tidy` gets each batch that killed its worker, to clear away what it left.
     A DicombarError from `work` is no one item's fault, and is raised again in the caller.
     A program with threads of its own should not `fork`, and then `work` must be picklable.
@@ -66,11 +78,12 @@ class Workers(Generic[T, R]):
         *,
         fork: bool = True,
         tidy: Callable[[list[T]], None] = lambda _: None,
+        patience: float = _PATIENCE,
     ) -> None:
         if jobs is not None and jobs < 1:
             raise UsageError(f"jobs must be 1 or more, not {jobs}")
         self._work, self._crashed, self._fork = work, crashed, fork and sys.platform == "linux"
-        self._tidy = tidy
+        self._tidy, self._patience = tidy, patience
         self._jobs = jobs or count_cores() + 2  # the spare ones work while others wait for the disk
         self._queue: deque[T] = deque()
         self._suspects: deque[T] = deque()
@@ -145,8 +158,11 @@ class Workers(Generic[T, R]):
             worker.pipe.close()
             worker.process.join()
             self._tidy(batch)
+            code = worker.process.exitcode
+            if sys.platform != "win32" and code == -signal.SIGPROF and len(batch) == 1:
+                return [self._crashed(batch[0], f"stopped after {self._patience:g} s on one frame")]
             if alone:
-                return [self._crashed(batch[0], _describe_exit(worker.process.exitcode))]
+                return [self._crashed(batch[0], _describe_exit(code))]
             results = None
         else:
             self._idle.append(worker)
@@ -162,7 +178,7 @@ class Workers(Generic[T, R]):
         context: Any = multiprocessing.get_context("fork" if self._fork else "spawn")
         ours, theirs = context.Pipe()
         others = [worker.pipe for worker in (*self._idle, *self._busy)]
-        arguments = self._work, theirs, [ours, *others] if self._fork else []
+        arguments = self._work, self._patience, theirs, [ours, *others] if self._fork else []
         process = context.Process(target=_serve, args=arguments, daemon=True)
         process.start()
         theirs.close()
@@ -170,8 +186,12 @@ class Workers(Generic[T, R]):
 
 
 def _serve(
-    work: Callable[[Iterable[T]], list[R]], pipe: Connection, inherited: list[Connection]
+    work: Callable[[Iterable[T]], list[R]],
+    patience: float,
+    pipe: Connection,
+    inherited: list[Connection],
 ) -> None:
+    _patience.set(patience)
     for end in inherited:  # held open here, they would hide the parent's death
         end.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
@@ -200,6 +220,7 @@ def _serve(
 def _for_one_turn(batch: list[T]) -> Iterator[T]:
     deadline = time.monotonic() + _TURN
     for item in batch:
+        renew_patience()
         yield item
         if time.monotonic() > deadline:
             return

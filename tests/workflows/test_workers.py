@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 
@@ -10,7 +11,7 @@ from dicombar.pixels import DicomFrames
 from dicombar.workflows.kinds import resolve_kinds
 from dicombar.workflows.survey import Task
 from dicombar.workflows.tag import Tagger
-from dicombar.workflows.workers import Workers, claim_memory
+from dicombar.workflows.workers import Workers, claim_memory, renew_patience
 from tests.builders import by_name, names, picture, write_image
 
 
@@ -30,6 +31,25 @@ def crashed(item, how):
 def test_a_crash_costs_one_item(fork):
     with Workers(square, crashed, 2, fork=fork) as workers:
         assert sorted(workers.map(range(40))) == [-1, *(n * n for n in range(40) if n != 13)]
+
+
+def behave(ways):
+    def one(way):
+        deadline = time.process_time() + 0.6
+        while way == "hangs" or (way == "long" and time.process_time() < deadline):
+            if way == "long":
+                renew_patience()
+        if way == "waits":
+            time.sleep(0.6)
+        return way
+
+    return list(map(one, ways))
+
+
+def test_an_item_that_hangs_is_stopped_but_not_one_that_waits_or_gets_on():
+    with Workers(behave, lambda _, how: how, 1, patience=0.3) as workers:
+        results = sorted(workers.map(["quick", "hangs", "long", "waits"]))
+    assert results == ["long", "quick", "stopped after 0.3 s on one frame", "waits"]
 
 
 def test_an_item_too_large_to_share_the_memory_is_still_done():
