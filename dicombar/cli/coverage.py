@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from dicombar.cli.output import count, say
+from dicombar.cli.output import count, quoted, say
 from dicombar.cli.report import say_failure
 
 if TYPE_CHECKING:
@@ -25,11 +24,10 @@ def say_coverage(results: Results, index: Index, index_option: str | None) -> No
         paths = paths or results.roots or _tops(index.folders()) or ["FOLDER"]
         words = [
             *(f"--kind={kind}" for kind in results.kind.split("+") if kind != "keywords"),
-            *paths,
+            *map(quoted, paths),
+            *([f"--index={quoted(index.location)}"] if index_option else []),
         ]
-        return "dicombar index " + shlex.join(
-            words + ([f"--index={index.location}"] if index_option else [])
-        )
+        return "dicombar index " + " ".join(words)
 
     for number, noun, why, paths in (
         (coverage.lacking_kind, unit, " without that kind", ()),

@@ -3,6 +3,8 @@
 import csv
 import json
 import os
+import re
+import shlex
 import sys
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,6 +17,7 @@ Row = Mapping[str, object]
 
 REGION_KEYS = ("label", "box", "source", "source_number", "source_path")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_NOT_LITERAL = re.compile(rb"[^ -~]|[\\']")
 
 
 def say(message: str) -> None:
@@ -30,6 +33,14 @@ def printable(text: str) -> str:
 
 def _is_unsafe(character: str) -> bool:
     return not character.isprintable() and unicodedata.category(character) != "Zs"
+
+
+def quoted(word: str) -> str:
+    """A word of a command to be pasted into a shell, in a form that `printable` leaves alone."""
+    if printable(word) == word:
+        return shlex.quote(word)
+    # $'…' is in bash, zsh and POSIX.1-2024. Octal, because \x takes more than two digits in some.
+    return "$'" + _NOT_LITERAL.sub(lambda c: b"\\%03o" % c[0][0], os.fsencode(word)).decode() + "'"
 
 
 def short(path: str) -> str:

@@ -6,12 +6,11 @@ import json
 import logging
 import multiprocessing
 import os
-import shlex
 import signal
 import sys
 import warnings
 
-from dicombar.cli.output import printable, say
+from dicombar.cli.output import printable, quoted, say
 from dicombar.node.report import log
 from dicombar.node.service import Node
 from dicombar.node.settings import Settings, join_address
@@ -54,12 +53,12 @@ def _announce(node: Node, form: str | None) -> None:
         say("Warning: any machine that reaches it may send. Narrow that with --allow-address NET.")
     say(f"Store: {node.store.root}")
     say(f"Index: {node.index}")
-    find = f"dicombar find QUERY --index {shlex.quote(node.index)}"
+    find = f"dicombar find QUERY --index {quoted(node.index)}"
     if "INVOCATION_ID" in os.environ:  # systemd's; the index is readable by this user alone
         import pwd
 
         with contextlib.suppress(KeyError):
-            find = f"sudo -u {shlex.quote(pwd.getpwuid(os.getuid()).pw_name)} {find}"
+            find = f"sudo -u {quoted(pwd.getpwuid(os.getuid()).pw_name)} {find}"
     say(f"Search it with: {find}")
     for each in settings.forward:
         say(f"Forwarding to {each.name}{' over TLS' if each.tls else ''}.")

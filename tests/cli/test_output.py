@@ -5,10 +5,11 @@ import io
 import os
 
 import pytest
+from PIL import Image
 from pydicom import config
 
 import dicombar
-from tests.builders import picture, save, write_image
+from tests.builders import picture, run_tool, save, write_image
 
 ODD_NAMES = [
     "-k",
@@ -54,6 +55,28 @@ def test_no_file_name_steers_the_terminal(cli, odd, query, encoding):
     assert len(done.stdout.splitlines()) == 1 + len(odd)
     assert (done.stdout + done.stderr).replace("\n", "").isprintable()
     assert "\\x1b[2Jclear" in done.stdout and "\\x1b]0;title" in done.stderr
+
+
+def paste(message, after, need, command):
+    suggested = message.partition(f"{after} dicombar")[2].splitlines()[0]
+    run_tool(need("bash"), "-c", f'"$0" {suggested}', command)
+
+
+def test_the_command_that_find_suggests_takes_any_name(cli, odd, query, need, command):
+    index = os.fsdecode(b"it's\n\\1\xff7")
+    folders = [path.parent for path in odd]
+    for folder in folders:
+        Image.new("L", (8, 8)).save(folder / "picture.png")
+    done = cli("find", query, *folders, "--index", index)
+    paste(done.stderr, "To add:", need, command)
+    assert dicombar.find(query, index=index).coverage.blank == len(folders)
+
+
+@pytest.mark.parametrize("name", ["-k", os.fsdecode(b"it's\n\\1\xff7")], ids=ascii)
+def test_the_command_that_show_suggests_takes_any_name(cli, tmp_path, query, name, need, command):
+    path = write_image(tmp_path / name)
+    paste(cli("show", "--", name).stderr, "add them with:", need, command)
+    assert dicombar.read_barcodes(path)
 
 
 def test_csv_has_one_row_for_each_hit(cli, odd, query):
