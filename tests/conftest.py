@@ -33,6 +33,10 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.write_line(f"Left out: the tests of {', '.join(MISSING)}; add --all.")
 
 
+def give_up(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 class Finished(subprocess.CompletedProcess):
     @property
     def rows(self):
@@ -79,10 +83,32 @@ def need():
         folders = [each for each in os.get_exec_path() if Path(each) != COMMAND.parent]
         found = shutil.which(program, path=os.pathsep.join([*folders, "/usr/sbin"]))
         if found is None:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+            give_up(f"{program} is not installed")
         return found
 
     return find
+
+
+@pytest.fixture(scope="session")
+def unshare(need, tmp_path_factory):
+    """What to put before a command to give it a "mount" or "net" namespace of its own.
+
+    Where the system refuses that, the test is skipped, or in CI fails.
+    """
+
+    def prefix(namespace):
+        words = [need("unshare"), "--map-root-user", f"--{namespace}"]
+        # AppArmor may grant the namespace and then deny all that it is good for.
+        if namespace == "mount":
+            use = ["mount", "-t", "tmpfs", "x", tmp_path_factory.mktemp("mount")]
+        else:
+            use = [need("ip"), "link", "set", "lo", "up"]
+        trial = subprocess.run([*words, *use], capture_output=True, text=True)
+        if trial.returncode:
+            give_up(f"a {namespace} namespace is refused here: {trial.stderr.strip()}")
+        return words
+
+    return prefix
 
 
 @pytest.fixture(scope="session")

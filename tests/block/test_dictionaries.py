@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
@@ -53,11 +52,9 @@ def test_dcmtk(tagged, tmp_path, cli, need):
 
 
 @pytest.mark.parametrize("tagged", [0], indirect=True)  # its dictionary names one slot
-def test_orthanc(tagged, tmp_path, cli, need):
+def test_orthanc(tagged, tmp_path, cli, need, unshare):
     """Orthanc listens on every interface, so it gets a network of its own."""
-    isolated = [need("unshare"), "--map-root-user", "--net"]
-    if subprocess.run([*isolated, "true"], capture_output=True).returncode:
-        pytest.skip("network namespaces are not allowed here")
+    isolated = unshare("net")
     folder = tmp_path / "orthanc"
     save(folder / "dicombar.json", cli("dictionary", "orthanc").stdout.encode())
     save(folder / "orthanc.json", b'{"DicomServerEnabled": false}')

@@ -30,10 +30,10 @@ def background():
 
 
 @pytest.fixture
-def inside(need, background):
+def inside(need, unshare, background):
     """What to put before a command to run it in the private network."""
     script = f"{need('ip')} link set lo up && echo up && exec sleep infinity"
-    holder = background(need("unshare"), "-rn", "sh", "-c", script, stdout=subprocess.PIPE)
+    holder = background(*unshare("net"), "sh", "-c", script, stdout=subprocess.PIPE)
     assert holder.stdout.readline() == b"up\n"
     return [need("nsenter"), "-t", holder.pid, "-U", "-n", "--preserve-credentials"]
 

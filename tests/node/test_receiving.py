@@ -124,10 +124,10 @@ def test_the_floor_refuses_objects_and_fails_the_health_check(serve):
         node.get("/health")
 
 
-def test_a_full_disk_refuses_one_object_and_takes_the_next(serve, need, tmp_path):
+def test_a_full_disk_refuses_one_object_and_takes_the_next(serve, unshare, tmp_path):
     (tmp_path / "store").mkdir()
     mount = 'mount -t tmpfs -o size=1m none "$0" && exec "$@"'
-    small_disk = [need("unshare"), "-rm", "sh", "-c", mount, tmp_path / "store"]
+    small_disk = [*unshare("mount"), "sh", "-c", mount, tmp_path / "store"]
     node = serve("--min-free", "0", under=small_disk)
     assert node.send(image(1, size=700), image(2)) == [0xA700, 0]
     assert "No space left" in node.log

@@ -19,12 +19,9 @@ def query(tmp_path):
 
 
 @pytest.fixture
-def with_mounts(need, command, tmp_path):
+def with_mounts(unshare, command, tmp_path):
     """Run a shell script in `tmp_path`, where it may mount things that nobody else sees."""
-    isolated = [need("unshare"), "--map-root-user", "--mount"]
-    trial = subprocess.run([*isolated, "mount", "-t", "tmpfs", "x", tmp_path], capture_output=True)
-    if trial.returncode:
-        pytest.skip("mount namespaces are not allowed here")
+    isolated = unshare("mount")
 
     def run(script):
         script = f'dicombar() {{ {shlex.quote(str(command))} "$@"; }}\n{script}'
