@@ -75,7 +75,8 @@ def _cuts(length: int) -> tuple[Integers, Integers]:
 def _sum_bands(grey: Grey, rows: Integers) -> Grey:
     """Sum the whole rows from each cut to the next, in the narrowest (so fastest) safe dtype."""
     height, width = grey.shape
-    dtype = np.min_scalar_type((height // SIDE + 1) * (256**grey.itemsize - 1))
+    greatest = (height // SIDE + 1) * int(grey.max())
+    dtype = np.promote_types(np.min_scalar_type(greatest), grey.dtype)
     bands = np.empty((SIDE, width), dtype)
     if height % SIDE == 0:
         np.add.reduce(grey.reshape(SIDE, -1, width), axis=1, dtype=dtype, out=bands)

@@ -21,6 +21,7 @@ from dicombar.index.packing import (
 
 _SELECT = f"SELECT path, name, {', '.join(FIELDS)} FROM files JOIN folders ON folders.id = folder"
 _FILE_NAMES = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
+_IN = "WHERE folder = (SELECT id FROM folders WHERE path = ?)"
 _AT_PATH = "folder = (SELECT id FROM folders WHERE path = ?) AND name = ?"
 _AT_OR_BELOW = "(path = ? OR path >= ? AND path < ?)"
 
@@ -97,18 +98,17 @@ class Rows:
         return [slot for first, count in runs for slot in range(first, first + count)]
 
     def listing(self, folder: str) -> dict[str, Summary]:
-        query = """SELECT name, stamp, state, reason, contents, unchecked = x'' FROM files
-                   WHERE folder = (SELECT id FROM folders WHERE path = ?)"""
+        query = f"SELECT name, stamp, state, reason, contents, unchecked = x'' FROM files {_IN}"
         rows = self._execute(query, (os.fsencode(folder),))
-        return {row[0].decode(*_FILE_NAMES): Summary._make(row[1:]) for row in rows}
+        return {row[0].decode(*_FILE_NAMES): tuple.__new__(Summary, row[1:]) for row in rows}
 
     def names(self, folder: str) -> set[str]:
-        query = """SELECT name FROM files WHERE folder = (SELECT id FROM folders WHERE path = ?)"""
-        known, failed = (
-            {name.decode(*_FILE_NAMES) for (name,) in self._execute(each, (os.fsencode(folder),))}
-            for each in (query, f"{query} AND state > 3 AND state = {State.FAILED:d}")
-        )
-        return known - failed
+        # As one string, since a row for each name would take several times as long.
+        failed = f"SELECT slot FROM files {_IN} AND state > 3 AND state = {State.FAILED:d}"
+        query = f"""SELECT CAST(group_concat(name, '/') AS BLOB) FROM files {_IN}
+                    AND slot NOT IN ({failed})"""
+        (names,) = self._execute(query, (os.fsencode(folder),) * 2).fetchone()
+        return set(names.decode(*_FILE_NAMES).split("/")) if names else set()
 
     def put_sources(self, sources: Iterable[SourceRecord]) -> None:
         rows = ((os.fsencode(each.path), each.owner, json.dumps(each)) for each in sources)

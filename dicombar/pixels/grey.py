@@ -28,19 +28,15 @@ def normalise(
         values = _quantise(values, keep)
     elif values.dtype.kind == "b":
         values = values.astype(np.uint8)
-    unsigned = np.dtype(f"u{values.itemsize}")
     values = values.astype(values.dtype.newbyteorder("="), copy=False)
-    # Wrapping subtraction is right even where the range overflows a signed type.
-    grey: Grey = (values.max() - values if invert else values - values.min()).view(unsigned)
     if keep is not None and keep.all():
         keep = None
-    if keep is not None:
-        dropped: Grey = keep.astype(unsigned)
-        dropped -= 1  # all bits set where not kept, which spares a branch for each pixel
-        grey |= dropped
-        grey -= grey.min()
-        grey |= dropped
-        grey ^= dropped
+    # Wrapping subtraction is right even where the range overflows a signed type.
+    if keep is None:
+        grey: Grey = values.max() - values if invert else values - values.min()
+        grey = grey.view(f"u{values.itemsize}")
+    else:
+        grey = _shift_kept(values, keep, invert)
     top = int(grey.max())
     if keep is not None and not top:  # a flat shape on padding is still a shape
         return keep.astype(np.uint8, order="C")
@@ -85,6 +81,18 @@ def ybr_to_rgb(ybr: NDArray[Any], bits: int) -> NDArray[Any]:
         return np.asarray(rgb.clip(0, 2 * half - 1))
 
     return _by_bands(convert, ybr, np.empty(ybr.shape, ybr.dtype))
+
+
+def _shift_kept(values: NDArray[Any], keep: NDArray[np.bool_], invert: bool) -> Grey:
+    """Multiplying by the mask spares a branch for each pixel."""
+    unsigned, limits = np.dtype(f"u{values.itemsize}"), np.iinfo(values.dtype)
+    brightest = values.dtype.type(limits.min if invert else limits.max)
+    darkness: Grey = (values ^ brightest).view(unsigned)  # how far each is from that
+    factors = keep.astype(unsigned)
+    darkness *= factors
+    grey: Grey = np.subtract(darkness.max(), darkness, out=darkness)
+    grey *= factors
+    return grey
 
 
 def _by_bands(

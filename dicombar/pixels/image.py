@@ -13,7 +13,6 @@ from dicombar.errors import DamagedFileError, NotDicomError
 from dicombar.files import DicomFile, StrPath, open_dicom
 from dicombar.pixels.dicom import DicomFrames
 from dicombar.pixels.grey import Grey
-from dicombar.pixels.pictures import ArrayFrames, PictureFrames, is_picture
 
 if TYPE_CHECKING:
     import pydicom
@@ -49,12 +48,16 @@ class Image:
 def open_image(source: Source) -> Iterator[Image]:
     """Open a source by its content, whatever its name."""
     if isinstance(source, np.ndarray):
+        from dicombar.pixels.pictures import ArrayFrames
+
         yield Image(None, ArrayFrames(source))
         return
     with contextlib.ExitStack() as stack:
         try:
             image = Image(stack.enter_context(open_dicom(source)))
         except NotDicomError:
+            from dicombar.pixels.pictures import PictureFrames, is_picture  # Pillow loads slowly
+
             assert isinstance(source, str | os.PathLike)
             file = stack.enter_context(open(source, "rb"))
             head = file.read(132)

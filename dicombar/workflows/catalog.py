@@ -175,12 +175,9 @@ def _unknown_files(roots: Sequence[str], index: Index | None) -> Iterator[str]:
         if os.path.isfile(root):
             yield root
         for folder in walk_folders(root):
-            known, prefix = index.names(folder.path) if index else (), os.path.join(folder.path, "")
-            yield from (
-                prefix + name
-                for name in folder.files
-                if name not in known and name not in folder.special
-            )
+            known = index.names(folder.path) if index and folder.files else set()
+            unknown = set(folder.files) - known - folder.special
+            yield from (os.path.join(folder.path, name) for name in sorted(unknown))
 
 
 def _describe(path: str, known: SourceRecord | None) -> SourceRecord | None:

@@ -46,21 +46,22 @@ class Indexer:
         return batch
 
     def settle(self, path: str, summary: Summary) -> Outcome | None:
-        if summary.state == State.NO_IMAGE or (summary.state == State.PICTURE and self.lazily):
-            return Outcome(path, Status.SKIPPED, summary.reason)
-        if (summary.checked or self.lazily) and self._is_enough(summary.contents):
+        if not summary.contents:  # it has no barcodes
+            needs_none = (State.NO_IMAGE, State.PICTURE) if self.lazily else (State.NO_IMAGE,)
+            skipped = Outcome(path, Status.SKIPPED, summary.reason)
+            return skipped if summary.state in needs_none else None
+        if summary.contents not in self._enough:  # nearly all files list the same
+            self._enough[summary.contents] = self._is_enough(summary.contents.split())
+        if (summary.checked or self.lazily) and self._enough[summary.contents]:
             return Outcome(path, Status.UNCHANGED)
         return None
 
-    def _is_enough(self, contents: str) -> bool:
-        """Whether a summary lists all that we would add. Nearly all files list the same."""
-        if contents not in self._enough:
-            listed = contents.split()
-            kinds = (kind for kind in self.kinds if "regions" in listed or not kind.regions_only)
-            wanted = [str(Scheme.of(kind)) for kind in kinds]
-            wanted += [f"keywords:{self.captioner.id}"] if self.captioner else []
-            self._enough[contents] = bool(listed) and set(wanted).issubset(listed)
-        return self._enough[contents]
+    def _is_enough(self, listed: list[str]) -> bool:
+        """Whether a summary lists all that we would add."""
+        kinds = (kind for kind in self.kinds if "regions" in listed or not kind.regions_only)
+        wanted = [str(Scheme.of(kind)) for kind in kinds]
+        wanted += [f"keywords:{self.captioner.id}"] if self.captioner else []
+        return set(wanted).issubset(listed)
 
     def _index(self, task: Task) -> Done:
         path, known, stamp = task.path, task.known, ""

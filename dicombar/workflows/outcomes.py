@@ -18,13 +18,18 @@ class Status(enum.StrEnum):
     FAILED = "failed"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Outcome:
     """`reason` is None where the status says it all. Any details follow its first colon."""
 
     path: str
     status: Status
     reason: str | None = None
+
+    def __init__(self, path: str, status: Status, reason: str | None = None) -> None:
+        # The generated one was a sixth of the time of a run with nothing to do.
+        fields = self.__dict__
+        fields["path"], fields["status"], fields["reason"] = path, status, reason
 
 
 def outcome_of_error(path: str, error: Exception) -> Outcome:

@@ -45,7 +45,7 @@ def survey(
     mounts = index.mount_points()
     listings: dict[str, dict[str, Summary]] = {}
     for above in {folder for root in roots for folder in ancestors(root)} - mounts:
-        if os.path.ismount(above):
+        if _is_mount_point(above):
             index.add_mount_point(above)
     for root in roots:
         if os.path.isdir(root):
@@ -75,7 +75,7 @@ def _survey_tree(
         if folder.is_empty and not folder.error and folder.path == root and unseen:
             yield unreachable(root)
             return
-        if os.path.ismount(folder.path):
+        if _is_mount_point(folder.path):
             if folder.path not in mounts:
                 index.add_mount_point(folder.path)
         elif folder.path in mounts and folder.is_empty:
@@ -90,14 +90,15 @@ def _survey_tree(
         prefix = os.path.join(folder.path, "")
         for name in folder.files:
             yield _triage(prefix + name, listing.pop(name, None), index, settle)
-        index.remove(_gone(prefix + name for name in listing))
+        if listing:
+            index.remove(_gone(prefix + name for name in listing))
     unseen = {path for path in unseen if not any(is_under(path, each) for each in spared)}
     yield from _prune(unseen, index, mounts)
 
 
 def _prune(folders: set[str], index: Index, mounts: set[str]) -> Iterator[Outcome]:
     """Forget folders that the walk did not meet, unless they lay on a share that is now away."""
-    away = {m for m in mounts if not os.path.ismount(m) and not _holds_anything(m)}
+    away = {m for m in mounts if not _is_mount_point(m) and not _holds_anything(m)}
     lost = {path: away.intersection([path, *ancestors(path)]) for path in folders}
     yield from map(unreachable, sorted(set().union(*lost.values())))
     index.remove([path for path, mount in lost.items() if not mount and not _is_real_folder(path)])
@@ -125,6 +126,15 @@ def _unvisited(folder: Folder) -> Iterator[Outcome]:
 def _gone(paths: Iterable[str]) -> list[str]:
     """Looked for once more, since another writer may have added them after the listing."""
     return [path for path in paths if not os.path.lexists(path)]
+
+
+def _is_mount_point(folder: str) -> bool:
+    """Of a resolved path: `os.path.ismount` would resolve it again, with a call for each level."""
+    parent = os.path.dirname(folder)
+    try:
+        return folder == parent or os.lstat(folder).st_dev != os.lstat(parent).st_dev
+    except OSError:
+        return False
 
 
 def _is_real_folder(path: str) -> bool:

@@ -29,6 +29,8 @@ from dicombar.workflows.rewrite import plan_rewrite, rewrite_batch
 from dicombar.workflows.survey import Task, list_files, survey
 from dicombar.workflows.unplaced import RegionAudit
 
+_AS_FOR_INDEXING = frozenset({State.TAGGED, State.NO_IMAGE})
+
 
 @dataclass(frozen=True)
 class Tagger:
@@ -50,9 +52,10 @@ class Tagger:
         ]
 
     def settle(self, path: str, summary: Summary) -> Outcome | None:
-        if summary.state == State.PICTURE:
-            return Outcome(path, Status.SKIPPED, summary.reason)
-        return None if summary.state == State.INDEXED else self.indexer.settle(path, summary)
+        if summary.state in _AS_FOR_INDEXING:
+            return self.indexer.settle(path, summary)
+        skipped = Outcome(path, Status.SKIPPED, summary.reason)
+        return skipped if summary.state == State.PICTURE else None
 
     def _block_to_embed(self, record: Record, embedded: Block | None) -> Block:
         """What was asked for and what the file had; not what only the index has."""
