@@ -113,12 +113,7 @@ def train(
 @click.option(
     "--model", "-m", metavar="DIR", default=_FOLDER, show_default=True, help="The model's folder."
 )
-@click.option(
-    "--concepts",
-    metavar="FILE",
-    type=options.existing,
-    help="MRCONSO.RRF, or a table of cui and name.  [default: pydicom's SNOMED codes]",
-)
+@options.concepts
 @click.option(
     "--frame",
     metavar="N",

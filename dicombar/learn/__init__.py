@@ -12,7 +12,7 @@ __all__ = ["require_extra"]
 _MODULES = "torch", "timm", "safetensors", "sklearn", "skops", "cv2", "textblob"
 
 
-def require_extra(purpose: str = "this") -> None:
+def require_extra(purpose: str) -> None:
     """Raise `UsageError` unless the extra `ml` is installed. Call it before importing from it."""
     if missing := [name for name in _MODULES if find_spec(name) is None]:
         raise UsageError(

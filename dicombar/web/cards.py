@@ -15,8 +15,8 @@ from dicombar.workflows import deep
 from dicombar.workflows.examine import readable_block
 from dicombar.workflows.kinds import jobs_for
 from dicombar.workflows.measuring import measure
+from dicombar.workflows.opening import draw_region, opened
 from dicombar.workflows.outcomes import outcome_of_crash, outcome_of_error
-from dicombar.workflows.show import draw_region, opened
 from dicombar.workflows.workers import Workers
 
 MOST_PICTURES = 3000

@@ -20,8 +20,8 @@ from dicombar.workflows.find import Search, rank
 from dicombar.workflows.freshness import HitChecker, is_fresh
 from dicombar.workflows.hits import Results
 from dicombar.workflows.kinds import kinds_to_store
+from dicombar.workflows.opening import opened
 from dicombar.workflows.queries import Query, QueryReader
-from dicombar.workflows.show import opened
 from dicombar.workflows.thumbnails import Thumbnails
 from dicombar.workflows.workers import count_cores
 

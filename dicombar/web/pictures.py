@@ -10,7 +10,7 @@ from dicombar.block import StoredRegion
 from dicombar.pixels import DicomFrames
 from dicombar.web.windowing import draw_dicom, draw_picture
 from dicombar.workflows.drawing import draw_outlines
-from dicombar.workflows.show import opened, select_frames
+from dicombar.workflows.opening import opened, select_frames
 
 THUMBNAIL, LARGE = 320, 1280
 """The longer side, in pixels."""

@@ -1,4 +1,4 @@
-"""Warm worker processes for a threaded server. A decoder that crashes costs one request."""
+"""Warm processes for a threaded server. A decoder that crashes or hangs costs one request."""
 
 import functools
 import importlib
@@ -14,14 +14,17 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _Call = Callable[[], Any]
+_PATIENCE = 60  # seconds of processor time for a frame; loading the deep network must fit too
 _PRELOADED = ("dicombar.web.gallery", "imagecodecs")
 
 
 class Pool:
     """Each process serves one thread at a time."""
 
-    def __init__(self, size: int) -> None:
-        self._all = [Workers(_work, _crashed, 1, fork=False) for _ in range(size)]
+    def __init__(self, size: int, patience: float = _PATIENCE) -> None:
+        self._all = [
+            Workers(_work, _crashed, 1, fork=False, patience=patience) for _ in range(size)
+        ]
         self._free: queue.SimpleQueue[Workers[_Call, Any]] = queue.SimpleQueue()
         for workers in self._all:
             self._free.put(workers)

@@ -24,6 +24,9 @@ class Batched(threading.local, Generic[R]):
         self._waiting: dict[bytes, Grey] = {}
         self._answers: dict[bytes, R] = {}
 
+    def __contains__(self, digest: bytes) -> bool:
+        return digest in self._answers
+
     def ask(self, digest: bytes, grey: Grey) -> None:
         if digest in self._answers:
             self.remember(digest, self._answers.pop(digest))  # as the newest, it stays

@@ -6,11 +6,13 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from dicombar.block import Block, Keywords
+from dicombar.block import Block, Keywords, read_block
 from dicombar.errors import UsageError
 from dicombar.files import StrPath
-from dicombar.pixels import Frames, Grey, digest_of, open_image
+from dicombar.pixels import Frames, Grey, open_image
 from dicombar.workflows.batching import Batched
+from dicombar.workflows.opening import decode_frame
+from dicombar.workflows.reading import Seen, first_shown, from_the_middle
 
 _MOST = 64  # words or concepts, and letters in each: the block's values are LO
 
@@ -24,25 +26,30 @@ class Captioner:
     id: str
 
     def look_ahead(self, paths: Iterable[str]) -> None:
-        """Run the model on these files together."""
-        generated = _generator(self)
-        for path in paths:
-            middle = None
-            with contextlib.suppress(Exception), open_image(path) as image:  # reported in its turn
-                middle = image.frames.grey((image.frames.count + 1) // 2)
-            if middle is not None:
-                generated.ask(digest_of(middle), middle)
-        generated.flush()
+        """Run the model together on those of these files that do not carry its keywords."""
+        generated = None  # the model is not even loaded unless a file needs it
+        for seen in filter(None, map(self._frame_to_describe, paths)):
+            generated = _generator(self)
+            generated.ask(seen.digest, seen.content)
+        if generated:
+            generated.flush()
 
     def describe(self, block: Block, frames: Frames) -> Keywords:
         """Of the frame nearest the middle that is not blank."""
-        shown = [frame for frame in range(1, block.frames + 1) if not block.is_blank(frame)]
-        if not shown:
-            return Keywords(self.id, ())
-        frame = min(shown, key=lambda frame: abs(frame - (block.frames + 1) // 2))
-        generated = _generator(self)
-        generated.ask(block.digest(frame), frames.grey(frame))
-        return generated.get(block.digest(frame))
+        for frame in from_the_middle(range(1, block.frames + 1)):
+            if not block.is_blank(frame):
+                generated, digest = _generator(self), block.digest(frame)
+                if digest not in generated:
+                    generated.ask(digest, decode_frame(frames, frame))
+                return generated.get(digest)
+        return Keywords(self.id, ())
+
+    def _frame_to_describe(self, path: str) -> Seen[Grey] | None:
+        with contextlib.suppress(Exception), open_image(path) as image:  # reported in its turn
+            block = read_block(image.dicom) if image.dicom else None
+            if not (block and block.keywords and block.keywords.model == self.id):
+                return first_shown(image.frames, from_the_middle(range(1, image.frames.count + 1)))
+        return None
 
 
 def open_captioner(model: StrPath | None, concepts: StrPath | None = None) -> Captioner | None:
@@ -55,7 +62,7 @@ def open_captioner(model: StrPath | None, concepts: StrPath | None = None) -> Ca
     from dicombar.learn.concepts import open_concepts
     from dicombar.learn.keywords import model_id
 
-    require_extra()
+    require_extra("generating keywords")
     table = None if concepts is None else os.path.abspath(concepts)
     return Captioner(os.path.abspath(model), table, f"{model_id(model)}+{open_concepts(table).id}")
 

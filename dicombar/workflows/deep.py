@@ -9,6 +9,7 @@ from dicombar.barcodes import Kind
 from dicombar.block import Block, Scheme, StoredRegion, read_block
 from dicombar.pixels import Grey, digest_of, normalise, open_image
 from dicombar.workflows.batching import Batched
+from dicombar.workflows.opening import decode_frame
 
 NAME = "deep"
 
@@ -38,8 +39,10 @@ def recall(block: Block | None) -> None:
 
     That spares the network, and keeps another machine's rounding from changing a stored bit.
     """
-    for scheme in block.codes if block else ():
-        if block and scheme.name == NAME and scheme == Scheme.of(deep_kind()):
+    if block is None:
+        return
+    for scheme in block.codes:
+        if scheme.name == NAME and scheme == Scheme.of(deep_kind()):  # the name costs no import
             for frame in range(1, block.frames + 1):
                 deep_codes.remember(block.digest(frame), block.code(scheme, frame))
 
@@ -51,7 +54,7 @@ def look_ahead(paths: Iterable[str], kinds: Sequence[Kind]) -> None:
     for path in paths:
         first = None
         with contextlib.suppress(Exception), open_image(path) as image:  # reported in its turn
-            first = image.frames.grey(1)
+            first = decode_frame(image.frames, 1)
             recall(read_block(image.dicom) if image.dicom else None)
         if first is not None:
             deep_codes.ask(digest_of(first), first)

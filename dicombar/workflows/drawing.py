@@ -9,7 +9,8 @@ from PIL import Image, ImageChops, ImageDraw, ImageFilter
 from dicombar.block import StoredRegion
 from dicombar.errors import UsageError
 from dicombar.pixels import Grey
-from dicombar.workflows.show import Barcode, read_grey, read_regions
+from dicombar.workflows.opening import read_grey
+from dicombar.workflows.show import Barcode, read_regions
 
 _SIDE, _MARGIN, _STRIP, _CAPTION = 512, 16, 56, 22
 _PAPER, _INK = "#14171a", "#d8dee4"

@@ -1,9 +1,11 @@
-"""Read one frame of each of many files in worker processes, so that a bad one fails alone."""
+"""The one frame that stands for a file, read in worker processes so that a bad one fails alone."""
 
 import functools
-from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
+from dicombar.pixels import BLANK, Frames, Grey, digest_of
+from dicombar.workflows.opening import decode_frame
 from dicombar.workflows.outcomes import Outcome, outcome_of_crash, outcome_of_error
 from dicombar.workflows.workers import Workers
 
@@ -14,6 +16,29 @@ class Wanted(NamedTuple):
     path: str
     frame: int | None
     """None leaves the choice to the reader."""
+
+
+class Seen(NamedTuple, Generic[R]):
+    """A frame's number and digest, with its pixels or what was made of them."""
+
+    frame: int
+    digest: bytes
+    content: R
+
+
+def first_shown(frames: Frames, numbers: Iterable[int]) -> Seen[Grey] | None:
+    """The first of these frames that is not blank."""
+    for number in numbers:
+        grey = decode_frame(frames, number)
+        if (digest := digest_of(grey)) != BLANK:
+            return Seen(number, digest, grey)
+    return None
+
+
+def from_the_middle(numbers: Sequence[int]) -> list[int]:
+    """The order in which frames are tried for keywords. Of two as near, the earlier is first."""
+    middle = numbers[(len(numbers) - 1) // 2]
+    return sorted(numbers, key=lambda number: abs(number - middle))
 
 
 def frame_readers(

@@ -11,7 +11,7 @@ from dicombar.files import StrPath
 from dicombar.index import Match
 from dicombar.pixels import Grey, Source
 from dicombar.workflows.freshness import is_fresh
-from dicombar.workflows.show import read_grey
+from dicombar.workflows.opening import read_grey
 from dicombar.workflows.workers import Workers
 
 DEPTH = 1000

@@ -23,10 +23,10 @@ def count_images(encoder):
 
 
 def test_a_missing_extra_names_its_command(monkeypatch):
-    require_extra()
+    require_extra("a test")
     monkeypatch.setitem(sys.modules, "timm", None)
     with pytest.raises(UsageError, match=r'timm not found.*pip install "\.\[ml\]"'):
-        require_extra()
+        require_extra("a test")
 
 
 def test_a_square_ignores_the_depth_and_a_bright_speck():

@@ -5,7 +5,7 @@ import pytest
 
 from dicombar.errors import DicombarError, UsageError
 from dicombar.web.pool import Pool
-from dicombar.workflows.show import select_frames
+from dicombar.workflows.opening import select_frames
 
 
 def test_a_worker_is_kept_through_errors_and_replaced_after_a_crash():
@@ -20,5 +20,15 @@ def test_a_worker_is_kept_through_errors_and_replaced_after_a_crash():
         with pytest.raises(DicombarError, match="crashed the process that read it"):
             pool.run(signal.raise_signal, signal.SIGKILL)
         assert pool.run(os.getpid) != first
+    finally:
+        pool.close()
+
+
+def test_a_call_that_hangs_is_stopped_and_the_next_is_served():
+    pool = Pool(1, patience=0.2)
+    try:
+        with pytest.raises(DicombarError, match=r"stopped after 0\.2 s"):
+            pool.run(sum, range(10**15))  # it never returns to Python, as a decoder would not
+        assert pool.run(abs, -1) == 1
     finally:
         pool.close()

@@ -1,10 +1,10 @@
 // Draw a box on a picture, with the pointer or the keyboard. Boxes are fractions of the picture.
 
 import { h } from "./dom.js";
+import { ARROWS } from "./keys.js";
 
 const SMALLEST = 5; // screen pixels; less is a click
 const STEP = 0.02;
-const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 const clamp = (value, least, most) => Math.min(most, Math.max(least, value));
 

@@ -1,6 +1,6 @@
 // The keyboard. An element with `data-keys` is clicked by that key; arrows move between cards.
 
-const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+export const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 export function handleKey(event) {
   const { key, target } = event;

@@ -8,9 +8,9 @@ from dicombar.files import StrPath, resolve_roots
 from dicombar.learn.classifiers import load_classifier
 from dicombar.pixels import Source
 from dicombar.workflows.classify.reading import look_at, read_frame
+from dicombar.workflows.opening import path_of
 from dicombar.workflows.outcomes import Outcome
 from dicombar.workflows.reading import Wanted
-from dicombar.workflows.show import path_of
 from dicombar.workflows.survey import Task, list_files
 
 

@@ -1,32 +1,24 @@
 """Frames are decoded in worker processes, and handed to a network here in batches."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import TypeVar
 
 from dicombar.errors import DicombarError
-from dicombar.pixels import BLANK, Grey, Source, digest_of
+from dicombar.pixels import Grey, Source
+from dicombar.workflows.opening import opened, select_frames
 from dicombar.workflows.outcomes import Outcome
-from dicombar.workflows.reading import Wanted, frame_readers
-from dicombar.workflows.show import opened, select_frames
+from dicombar.workflows.reading import Seen, Wanted, first_shown, frame_readers
 
 R = TypeVar("R")
 
 _BATCH = 16
 
 
-class Seen(NamedTuple, Generic[R]):
-    frame: int
-    digest: bytes
-    content: R
-
-
 def read_frame(source: Source, frame: int | None) -> Seen[Grey]:
     """By default the first frame that is not blank."""
     with opened(source) as image:
-        for number in select_frames(image.frames.count, frame):
-            grey = image.frames.grey(number)
-            if (digest := digest_of(grey)) != BLANK:
-                return Seen(number, digest, grey)
+        if seen := first_shown(image.frames, select_frames(image.frames.count, frame)):
+            return seen
         raise DicombarError("blank: there is nothing to classify")
 
 

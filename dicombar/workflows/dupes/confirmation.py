@@ -12,8 +12,9 @@ from dicombar.pixels import digest_of, open_image
 from dicombar.workflows.dupes.candidates import Candidate
 from dicombar.workflows.dupes.inventory import Inventory
 from dicombar.workflows.dupes.likeness import SIDE, Sketch, likeness, make_sketch
+from dicombar.workflows.opening import decode_frame
 from dicombar.workflows.outcomes import Outcome, Status, outcome_of_crash, outcome_of_error
-from dicombar.workflows.workers import Workers, claim_memory
+from dicombar.workflows.workers import Workers
 
 Tracker = Callable[[Iterable[Any], int, str], Iterable[Any]]
 """Passes on some items, given their number and what they are, to show progress."""
@@ -102,9 +103,8 @@ def _sketch_frames(path: str, frames: list[_Frame]) -> _Sketches:
     sketches = {}
     try:
         with open_image(path) as opened:
-            claim_memory(16 * opened.frames.shape[0] * opened.frames.shape[1])
             for image, number, digest in frames:
-                grey = opened.frames.grey(number)
+                grey = decode_frame(opened.frames, number)
                 if digest_of(grey) != digest:
                     raise FileChangedError(FileChangedError.REASON)
                 sketches[image] = make_sketch(grey)

@@ -1,8 +1,10 @@
 """Generated keywords in the block, and searches by them."""
 
+import numpy as np
 import pytest
 
 import dicombar
+from dicombar.learn.keywords.model import KeywordModel
 from tests.builders import write_image
 from tests.learn.keywords.conftest import draw
 from tests.node.peers import Node, image
@@ -71,3 +73,21 @@ def test_the_node_stores_keywords(command, model, tmp_path):
         assert "liver" in dicombar.read_keywords(node.files[0]).words
     finally:
         node.kill()
+
+
+def test_tag_and_generate_describe_the_same_frame(model, tmp_path):
+    """The middle one is blank, and of its two neighbours the earlier counts."""
+    frames = np.stack([draw(0, 1), draw(1, 2), 0 * draw(0, 3), draw(0, 4), draw(0, 5)])
+    path = write_image(tmp_path / "a.dcm", frames)
+    [described] = dicombar.generate_keywords(path, model)
+    dicombar.tag(path, keywords=model)
+    assert described.frame == 2 and "liver" in described.keywords
+    assert dicombar.read_keywords(path).words == described.keywords
+
+
+def test_a_file_that_has_the_models_keywords_does_not_run_it(model, archive, monkeypatch):
+    dicombar.tag(archive, keywords=model)
+    monkeypatch.delattr(KeywordModel, "load")  # the workers are forked without it
+    outcomes = dicombar.tag(archive, kinds="rbc4", keywords=model)
+    assert {each.status for each in outcomes} == {"tagged"}
+    assert "liver" in dicombar.read_keywords(archive / "1.dcm").words

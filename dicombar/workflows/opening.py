@@ -1,0 +1,63 @@
+"""Reach the file, frame or region that a user names, with errors that say which and why."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+
+from dicombar.block import StoredRegion
+from dicombar.errors import DicombarError, UsageError
+from dicombar.files import DicomFile, StrPath
+from dicombar.pixels import Frames, Grey, Image, Source, count_frames, open_image
+from dicombar.rois import Target, read_mask
+from dicombar.rois.given import Outline, region_from_outline
+from dicombar.workflows.workers import claim_memory, renew_patience
+
+_BYTES_PER_PIXEL = 16  # a frame and its intermediates
+
+
+@contextlib.contextmanager
+def opened(source: Source) -> Iterator[Image]:
+    """Like `open_image`, but every error is a DicombarError that names the file."""
+    try:
+        with open_image(source) as image:
+            yield image
+    except DicombarError as error:
+        error.path = error.path or path_of(source)
+        raise
+    except OSError as error:
+        raise DicombarError(error.strerror or str(error), path_of(source)) from error
+
+
+def path_of(source: Source) -> str | None:
+    """The file behind a source, if there is one."""
+    named = getattr(source, "filename", source)
+    return os.fspath(named) if isinstance(named, str | os.PathLike) else None
+
+
+def select_frames(count: int, frame: int | None) -> Sequence[int]:
+    """The frame asked for, or all."""
+    if frame is not None and not 1 <= frame <= count:
+        raise UsageError(f"has no frame {frame}", mend=f"choose from 1 to {count}")
+    return range(1, count + 1) if frame is None else [frame]
+
+
+def decode_frame(frames: Frames, frame: int) -> Grey:
+    """In a worker, this waits for enough memory, and gives the frame its own time limit."""
+    claim_memory(frames.shape[0] * frames.shape[1] * _BYTES_PER_PIXEL)
+    renew_patience()
+    return frames.grey(frame)
+
+
+def read_grey(source: Source, frame: int) -> Grey:
+    with opened(source) as image:
+        return decode_frame(image.frames, *select_frames(image.frames.count, frame))
+
+
+def draw_region(
+    outline: Outline | StrPath, shape: tuple[int, int], frame: int, dicom: DicomFile | None = None
+) -> StoredRegion:
+    """A box, a mask or a mask's file, as a region. A NIfTI mask is aligned with `dicom`."""
+    if isinstance(outline, str | os.PathLike):
+        target = Target(None, dicom, shape, count_frames(dicom)) if dicom else None
+        outline = read_mask(outline, shape, frame, target=target)
+    return StoredRegion.of(region_from_outline(outline, shape, frame), shape)
