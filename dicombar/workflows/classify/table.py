@@ -9,7 +9,7 @@ from dicombar.files import StrPath
 from dicombar.learn.classifiers.watch import Watch
 from dicombar.workflows.classify.reading import look_at
 from dicombar.workflows.evaluation import irma
-from dicombar.workflows.evaluation.labels import Example, read_labels
+from dicombar.workflows.evaluation.labels import Example, name_one, read_labels
 from dicombar.workflows.outcomes import Outcome, Status
 from dicombar.workflows.reading import Wanted
 
@@ -39,7 +39,7 @@ class Table:
     _labels: dict[str, dict[int, str]] = field(default_factory=dict)
 
     def add_target(self, target: str) -> None:
-        examples, left_out = read_labels(self.path, target)
+        examples, left_out = read_labels(self.path, target, regions=False)
         if irma.are_codes([each.label for each in examples]):
             self.irma_targets.add(target)
             others = (each for each in examples if not _has_axes(each.label))
@@ -83,10 +83,7 @@ class Table:
                 self.refuse(f"the training images have fewer than two values of {target!r}")
 
     def refuse(self, cause: str) -> NoReturn:
-        """Name a row that was left out, since those are the usual cause."""
-        rows = sorted(self.left_out, key=lambda each: each.status != Status.FAILED)
-        why = rows and f"rows left out: {len(rows):,}, such as {rows[0].path}: {rows[0].reason}"
-        raise DicombarError(cause, self.path, why or None)
+        raise DicombarError(cause, self.path, name_one(self.left_out))
 
 
 def read_targets(path: StrPath, targets: Iterable[str]) -> Table:

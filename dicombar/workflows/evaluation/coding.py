@@ -12,9 +12,9 @@ from dicombar.barcodes import Kind, encode, encode_region
 from dicombar.errors import DicombarError
 from dicombar.workflows import deep
 from dicombar.workflows.evaluation.labels import Example
+from dicombar.workflows.opening import draw_region, opened
 from dicombar.workflows.outcomes import Outcome, outcome_of_crash, outcome_of_error
 from dicombar.workflows.queries import QueryReader
-from dicombar.workflows.show import draw_region, opened
 from dicombar.workflows.workers import Workers
 
 _TIMED = 50  # images, spread over the table
@@ -22,6 +22,7 @@ _TIMED = 50  # images, spread over the table
 
 class Coded(NamedTuple):
     example: Example
+    frame: int
     codes: dict[Kind, bytes]
     seconds: dict[Kind, float]
     """Empty for all but a sample: timing each kind alone repeats the work that they share."""
@@ -69,7 +70,7 @@ class _Coder:
         reader = QueryReader(self.kinds, example.frame, outline=example.mask or None)
         [(frame, codes)] = reader.read(example.path).codes.items()
         seconds = _time_each(self.kinds, example, frame) if timed else {}
-        return Coded(example, dict(zip(self.kinds, codes, strict=True)), seconds)
+        return Coded(example, frame, dict(zip(self.kinds, codes, strict=True)), seconds)
 
 
 def _time_each(kinds: Sequence[Kind], example: Example, frame: int) -> dict[Kind, float]:

@@ -98,6 +98,15 @@ class Experiment:
             first_hits=firsts,
         )
 
+    def count_copied(self, digests: Sequence[bytes | None]) -> int:
+        """The queries that may find an example with their digest. None is like no other."""
+        pixels = _numbered(digests)
+        suspects = np.array([n for n in self.queries if digests[n]], np.intp)
+        return sum(
+            int((allowed & (pixels[rows, None] == pixels[self.gallery])).any(axis=1).sum())
+            for rows, allowed in self._batches(suspects)
+        )
+
     def baselines(self) -> Baselines:
         total, right = self._candidates[self.queries], self._relevant[self.queries]
         # A right candidate at rank k has on average 1 + (k - 1) · others right ones up to there.

@@ -34,14 +34,31 @@ class Example:
         return Outcome(self.path, status, f"{reason} (line {self.line})")
 
 
-def read_labels(table: StrPath, column: str = "label") -> tuple[list[Example], list[Outcome]]:
-    """The usable rows, in the order in which `find` breaks ties, and why the others are not."""
+def read_labels(
+    table: StrPath,
+    column: str = "label",
+    *,
+    regions: bool = True,
+    unlabelled: Status = Status.FAILED,
+) -> tuple[list[Example], list[Outcome]]:
+    """The usable rows, in the order in which `find` breaks ties, and why the others are not.
+
+    Without `regions`, whole images are wanted, so a row may lack a mask that others have.
+    """
     column = column_name(column)
     rows = [_example(row, table, column) for row in read_table(table, ["file", column])]
     if not rows:
         raise UsageError("the table has no rows below its header", table)
-    examples, left_out = _sift(rows)
+    examples, left_out = _sift(rows, column, regions, unlabelled)
     return sorted(examples, key=lambda each: (each.path, each.frame or 0)), left_out
+
+
+def name_one(left_out: Sequence[Outcome]) -> str | None:
+    """A mend for a table with too few usable rows. Those that failed are the usual cause."""
+    if not left_out:
+        return None
+    first = min(left_out, key=lambda each: each.status is not Status.FAILED)
+    return f"rows left out: {len(left_out):,}, such as {first.path}: {first.reason}"
 
 
 def _example(row: Row, table: StrPath, column: str) -> Example:
@@ -71,14 +88,17 @@ def _locate(row: Row, column: str, table: StrPath) -> str:
     return name and resolve(path if os.path.lexists(path) else path.replace("\\", "/"))
 
 
-def _sift(rows: Sequence[Example]) -> tuple[list[Example], list[Outcome]]:
-    has_splits, has_masks = any(row.split for row in rows), any(row.mask for row in rows)
+def _sift(
+    rows: Sequence[Example], column: str, regions: bool, unlabelled: Status
+) -> tuple[list[Example], list[Outcome]]:
+    has_splits = any(row.split for row in rows)
+    has_masks = regions and any(row.mask for row in rows)
     kept: dict[tuple[str, int | None, str], Example] = {}
     left_out = []
     for row in rows:
         key = row.path, row.frame, row.mask
         if not row.label:
-            left_out.append(row.left_out("has no label"))
+            left_out.append(row.left_out(f"has no {column}", unlabelled))
         elif has_splits and not row.split:
             left_out.append(row.left_out("has no split, though other rows have"))
         elif has_masks and not row.mask:

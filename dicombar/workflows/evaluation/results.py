@@ -44,6 +44,8 @@ class Evaluation:
     """Queries that count as misses because nothing that they may find has their label."""
     left_out: tuple[Outcome, ...]
     """Rows that failed, or were skipped by design, and are in none of the figures."""
+    copied: int = 0
+    """Queries that may find an image with their very pixels, which flatters every score."""
 
     def __iter__(self) -> Iterator[Score]:
         return iter(self.scores)

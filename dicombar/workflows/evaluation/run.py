@@ -11,8 +11,9 @@ from dicombar.errors import DicombarError, UsageError
 from dicombar.files import StrPath
 from dicombar.workflows.evaluation import irma
 from dicombar.workflows.evaluation.coding import Coded, Watch, encode_examples, encoding_ms
+from dicombar.workflows.evaluation.copies import digests_of_alike
 from dicombar.workflows.evaluation.experiment import Experiment, Positions
-from dicombar.workflows.evaluation.labels import Example, read_labels
+from dicombar.workflows.evaluation.labels import Example, name_one, read_labels
 from dicombar.workflows.evaluation.results import Evaluation, Score
 from dicombar.workflows.kinds import KindNames, check_kinds, jobs_for, resolve_kinds
 from dicombar.workflows.outcomes import Outcome, Status
@@ -70,12 +71,12 @@ def run_evaluation(
             raise DicombarError("no test image could be read")
         experiment = Experiment(examples)
     except DicombarError as error:
-        raise DicombarError(error.cause, labels, _explain(left_out) or error.mend) from None
+        raise DicombarError(error.cause, labels, name_one(left_out) or error.mend) from None
 
     results = [_score(experiment, coded, method) for method in methods]
     if classifier:
         with ClassSieve(classifier) as sieve:
-            classes = sieve.classify([(each.path, each.frame or 1) for each in examples])
+            classes = sieve.classify([(each.example.path, each.frame) for each in coded])
         results += [_score(experiment, coded, method, classes) for method in methods]
     scores = [score for score, _ in results]
     if is_irma:
@@ -89,6 +90,7 @@ def run_evaluation(
         commonest_label=experiment.baselines().commonest_label,
         unanswerable=experiment.unanswerable,
         left_out=tuple(left_out),
+        copied=experiment.count_copied(digests_of_alike(coded, jobs)),
     )
 
 
@@ -160,10 +162,3 @@ def _with_irma_errors(
         )
         for (score, _), each, eta in zip(results, errors, irma.suitabilities(errors), strict=True)
     ]
-
-
-def _explain(left_out: Sequence[Outcome]) -> str:
-    if not left_out:
-        return ""
-    first = left_out[0]
-    return f"rows left out: {len(left_out):,}, such as {first.path}: {first.reason}"

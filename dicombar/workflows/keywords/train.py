@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,10 +54,11 @@ def train_keywords(
     settings, progress = settings or KeywordSettings(), progress or Progress()
     require_extra("training a keyword model")
     _check_output(Path(output), overwrite)
-    examples, unusable = read_labels(labels, "caption")
+    # An archive with captions for only some of its images is usual, and no failure.
+    examples, unusable = read_labels(labels, "caption", regions=False, unlabelled=Status.SKIPPED)
     rows, unread = _read(examples, settings.size, jobs, progress)
     splits, leaking = _split(rows, settings.seed)
-    left_out = (*map(_in_terms_of_captions, unusable), *unread, *leaking)
+    left_out = (*unusable, *unread, *leaking)
     for outcome in left_out:
         progress.note(f"{outcome.status}: {outcome.path}: {outcome.reason}")
     training, validation, test = splits
@@ -83,14 +84,6 @@ def _check_output(folder: Path, overwrite: bool) -> None:
         raise UsageError("holds a model already", folder, "add --overwrite to replace it")
     if names and {MANIFEST, CHECKPOINT, DRAFT}.isdisjoint(names):
         raise UsageError("holds other files", folder, "name a new folder with --output")
-
-
-def _in_terms_of_captions(outcome: Outcome) -> Outcome:
-    """An archive with captions for only some of its images is usual, and no failure."""
-    reason = outcome.reason or ""
-    if not reason.startswith("has no label"):
-        return outcome
-    return replace(outcome, status=Status.SKIPPED, reason=reason.replace("label", "caption"))
 
 
 def _read(

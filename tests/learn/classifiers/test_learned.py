@@ -2,7 +2,11 @@
 
 import shutil
 
+import numpy as np
+
 import dicombar
+from tests.builders import write_image
+from tests.learn.classifiers.pictures import stripes
 
 
 def test_find_keeps_to_the_predicted_class(cli, linear, table):
@@ -40,3 +44,14 @@ def test_deep_barcodes_are_stored_kept_and_searched(cli, samples, tmp_path):
     query = folder / "chest-01.dcm", folder, "--kind", "edge+deep", "--index", tmp_path / "other"
     hits = cli("find", *query, "--json", env=nowhere).rows
     assert (hits[0]["path"], hits[0]["bits"]) == (str(folder / "chest-02.dcm"), 2048)
+
+
+def test_evaluate_classifies_the_frame_that_it_searches_with(linear, tmp_path):
+    rows = ["file,label"]
+    for n, direction in enumerate(["across", "down"] * 2):
+        shown = stripes(direction, n)
+        write_image(tmp_path / f"{n}.dcm", np.stack([0 * shown, shown]) if n < 2 else shown)
+        rows.append(f"{n}.dcm,{direction}")
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    _, in_class = dicombar.evaluate(tmp_path / "labels.csv", kinds="edge", classifier=linear.path)
+    assert in_class.top1 == 1

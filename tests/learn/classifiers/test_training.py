@@ -53,6 +53,13 @@ def test_a_bad_file_costs_its_row_only(tmp_path):
     assert failed == [("00.png", "failed"), ("01.png", "failed")]
 
 
+def test_a_row_needs_no_mask(tmp_path):
+    rows = [row | {"mask": ""} for row in split_rows(test=0)]
+    rows[0]["mask"] = "mask.png"
+    trained = train_classifier(write_table(tmp_path / "t", rows), tmp_path / "m")
+    assert (trained.images, trained.left_out) == (6, ())
+
+
 def test_one_label_is_nothing_to_learn(tmp_path):
     table = write_table(tmp_path / "t", split_rows(1, 0, {"across": "x", "down": "X"}))
     with pytest.raises(DicombarError, match="fewer than two values of 'label'"):

@@ -1,0 +1,25 @@
+"""Which labelled images have the very same pixels, by the digest that `classify` goes by."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+
+from dicombar.pixels import digest_of
+from dicombar.workflows.evaluation.coding import Coded
+from dicombar.workflows.opening import read_grey
+from dicombar.workflows.reading import Wanted, frame_readers
+
+
+def digests_of_alike(coded: Sequence[Coded], jobs: int | None) -> list[bytes | None]:
+    """Copies have equal barcodes, so only such images are decoded again. The others get None."""
+    counts = Counter(tuple(each.codes.values()) for each in coded)
+    frames = [Wanted(each.example.path, each.frame) for each in coded]
+    alike = (counts[tuple(each.codes.values())] > 1 for each in coded)
+    with frame_readers(_read_digest, jobs) as readers:
+        read = readers.map(itertools.compress(frames, alike))
+        digests = {frame: digest for frame, digest in read if isinstance(digest, bytes)}
+    return list(map(digests.get, frames))
+
+
+def _read_digest(path: str, frame: int | None) -> bytes:
+    return digest_of(read_grey(path, frame or 1))
