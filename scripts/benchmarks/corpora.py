@@ -63,26 +63,37 @@ def radiographs(bench: Bench) -> Corpus:
     return Corpus(folder, f"{count} radiographs of 7 MB", note)
 
 
-def multi_frame(bench: Bench) -> Corpus:
-    """One file of 2 GB, written a frame at a time."""
-    frames, (template, origin) = bench.scaled(4096), _ct_template()
-    length = frames * 512 * 512 * 2
+def mr_slices(bench: Bench, count: int) -> Corpus:
+    """Another maker's header and picture, to which nothing was tuned."""
+    template = Path(str(get_testdata_file("examples_overlay.dcm", download=False)))
+
+    def build(folder: Path) -> None:
+        _write_images(folder, pydicom.dcmread(template), count, 256, 256)
+
+    note = f"The MR files are variations of pydicom's {template.name}, at 256×256."
+    return Corpus(built(bench, f"mr-{count}", build), f"{count:,} MR", note)
+
+
+def multi_frame(bench: Bench, frames: int = 4096, size: int = 512) -> Corpus:
+    """One file, by default of 2 GB, written a frame at a time."""
+    frames, (template, origin) = min(frames, bench.scaled(frames)), _ct_template()
+    length = frames * size * size * 2
 
     def build(folder: Path) -> None:
         dataset = pydicom.dcmread(template)
         dataset.preamble = bytes(128)
-        pictures = _variations(dataset, frames, 512, 512)
+        pictures = _variations(dataset, frames, size, size)
         del dataset[0x7FE00010:]
         dataset.SOPClassUID = uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage
-        dataset.NumberOfFrames, dataset.Rows, dataset.Columns = frames, 512, 512
+        dataset.NumberOfFrames, dataset.Rows, dataset.Columns = frames, size, size
         with (folder / "frames.dcm").open("wb") as file:
             dataset.save_as(file, enforce_file_format=True)
             file.write(struct.pack("<HH2s2xI", 0x7FE0, 0x0010, b"OW", length))
             file.writelines(picture.tobytes() for picture in pictures)
 
-    folder = built(bench, f"frames-{template.stem}-{frames}", build)
+    folder = built(bench, f"frames-{template.stem}-{frames}-of-{size}", build)
     note = f"The multi-frame file has the header of {origin}."
-    return Corpus(folder, f"one file of {frames:,} frames, {length / 2**30:.2g} GiB", note)
+    return Corpus(folder, f"one file of {frames:,}×{size}×{size}, {length / 2**30:.2g} GiB", note)
 
 
 def _ct_template() -> tuple[Path, str]:

@@ -101,6 +101,7 @@ class Table:
     title: str
     rows: list[tuple[str, ...]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    heads: tuple[str, ...] = ("", "dicombar", "peer", "ratio", "target")
 
     def compare(
         self,
@@ -128,7 +129,7 @@ class Table:
         self.rows.append((what, figure, peer, ratio, target))
 
     def markdown(self) -> str:
-        rows = [("", "dicombar", "peer", "ratio", "target"), ("---",) * 5, *self.rows]
+        rows = [self.heads, ("---",) * len(self.heads), *self.rows]
         table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
         notes = "\n".join(f"- {note}" for note in dict.fromkeys(self.notes))
         return f"## {self.title}\n\n{table}\n\n{notes}".rstrip()

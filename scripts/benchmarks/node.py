@@ -45,13 +45,8 @@ def _race(bench: Bench, network: Network, corpus: Corpus, senders: int, table: T
     times: dict[str, list[float]] = {name: [] for name in receivers}
     for repeat in range(1, bench.repeats + 1):
         for name, receiver in receivers.items():
-            _clear(bench)
-            with network.serving(receiver):
-                os.sync()
-                start = time.perf_counter()
-                network.send([each for each in shares if each], no_delay=name != NODE_WITH_NAGLE)
-                network.wait_until(lambda r=receiver: r.is_done(count), "end to the tagging")
-                times[name].append(time.perf_counter() - start)
+            no_delay = name != NODE_WITH_NAGLE
+            times[name].append(_time(bench, network, receiver, shares, no_delay=no_delay))
             expect(f"objects that {name} stored", _count_objects(store), count)
             if name in (NODE, NODE_WITH_NAGLE):
                 _expect_tagged(bench, count)
@@ -64,6 +59,30 @@ def _race(bench: Bench, network: Network, corpus: Corpus, senders: int, table: T
     for name, theirs in seconds.items():
         table.compare(what, ours, name, theirs, faster=2 if name == "Orthanc" else None)
     table.compare(f"{what} without `TCP_NODELAY`", with_nagle, "with it", ours, within=1.25)
+
+
+def time_node(bench: Bench, network: Network, files: list[Path]) -> float:
+    seconds = _time(bench, network, _node(bench), [files])
+    _expect_tagged(bench, len(files))
+    return seconds
+
+
+def _time(
+    bench: Bench,
+    network: Network,
+    receiver: Receiver,
+    shares: list[list[Path]],
+    *,
+    no_delay: bool = True,
+) -> float:
+    _clear(bench)
+    count = sum(map(len, shares))
+    with network.serving(receiver):
+        os.sync()
+        start = time.perf_counter()
+        network.send([each for each in shares if each], no_delay=no_delay)
+        network.wait_until(lambda: receiver.is_done(count), "end to the tagging")
+        return time.perf_counter() - start
 
 
 def _memory(bench: Bench, network: Network, table: Table) -> None:

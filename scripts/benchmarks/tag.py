@@ -77,9 +77,9 @@ def _first_tag(bench: Bench, corpus: Corpus, table: Table) -> None:
     seconds = bench.race(contenders)
     what, ours = f"`tag`, {corpus.name}", seconds["dicombar"]
     if "plain_tag.py" in seconds:
-        table.compare(what, ours, "plain_tag.py", seconds["plain_tag.py"], faster=12)
+        table.compare(what, ours, "plain_tag.py", seconds["plain_tag.py"], faster=20)
     if "dcmodify" in seconds:
-        table.compare(what, ours, "`dcmodify -nb` and `sync`", seconds["dcmodify"], within=2)
+        table.compare(what, ours, "`dcmodify -nb` and `sync`", seconds["dcmodify"], within=1)
     table.compare(f"`dicombar.tag()`, {corpus.name}", seconds["api"], "the command", ours)
 
 
