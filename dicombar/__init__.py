@@ -9,21 +9,24 @@
 import importlib.util
 from typing import TYPE_CHECKING
 
+from dicombar.api import PARTS as _PARTS
 from dicombar.errors import DicombarError as DicombarError
 
 if TYPE_CHECKING:
-    from dicombar.api import *  # noqa: F403
+    from dicombar.api.analysis import *  # noqa: F403
+    from dicombar.api.archive import *  # noqa: F403
 else:
     # The API is loaded on first use, so that `dicombar --help` need not wait for NumPy.
 
     def __getattr__(name: str) -> object:
+        parts = (importlib.import_module(f"dicombar.api.{each}") for each in _PARTS)
         if name == "__all__":
-            return ["DicombarError", *importlib.import_module("dicombar.api").__all__]
+            return ["DicombarError", *(each for part in parts for each in part.__all__)]
         # `from dicombar import cli` asks here first, and must not load the API.
         if not name.startswith("_") and not importlib.util.find_spec(f"dicombar.{name}"):
-            api = importlib.import_module("dicombar.api")
-            if name in api.__all__:
-                return getattr(api, name)
+            for part in parts:
+                if name in part.__all__:
+                    return getattr(part, name)
         raise AttributeError(f"module 'dicombar' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -35,7 +35,7 @@ def run(bench: Bench) -> Table:
     inputs = [
         *(corpora.mr_slices(bench, n) for n in (1, bench.scaled(1000), bench.scaled(10_000))),
         corpora.multi_frame(bench),
-        corpora.multi_frame(bench, 100_000, 32),
+        corpora.multi_frame(bench, 10_000, 64),
         corpora.multi_frame(bench, 1, max(64, bench.scaled(16_384))),
     ]
     columns = [_measure(bench, corpus) for corpus in inputs]

@@ -1,4 +1,4 @@
-"""The functions of the `dicombar` namespace. They mirror the commands, and print nothing."""
+"""Tagging, searching and reading. The functions mirror the commands, and print nothing."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Unpack
@@ -12,27 +12,8 @@ from dicombar.files import StrPath, resolve_roots
 from dicombar.index import Coverage, open_index
 from dicombar.pixels import Source
 from dicombar.workflows import runs, show
-from dicombar.workflows.classify import (
-    Accuracy,
-    Comparison,
-    Prediction,
-    Predictions,
-    TrainedClassifier,
-    classify,
-    evaluate_classifiers,
-    train_classifier,
-)
-from dicombar.workflows.dupes import CopiedSeries, Duplicates, Group, Leak, dupes
-from dicombar.workflows.evaluation import Evaluation, Score, evaluate
 from dicombar.workflows.find import Search, find_similar
 from dicombar.workflows.hits import Hit, Results
-from dicombar.workflows.keywords import (
-    Described,
-    KeywordSettings,
-    KeywordTraining,
-    generate_keywords,
-    train_keywords,
-)
 from dicombar.workflows.kinds import FIND_KIND, kind_named, resolve_kinds
 from dicombar.workflows.outcomes import Outcome, Status
 from dicombar.workflows.provenance import RegionInfo
@@ -40,43 +21,22 @@ from dicombar.workflows.runs import Paths, Settings
 from dicombar.workflows.show import Barcode
 
 __all__ = [
-    "Accuracy",
     "Barcode",
-    "Comparison",
-    "CopiedSeries",
     "Coverage",
-    "Described",
-    "Duplicates",
-    "Evaluation",
-    "Group",
     "Hit",
-    "KeywordSettings",
-    "KeywordTraining",
     "Keywords",
-    "Leak",
     "Outcome",
-    "Prediction",
-    "Predictions",
     "RegionInfo",
     "Results",
-    "Score",
     "Status",
-    "TrainedClassifier",
     "add_to_index",
     "barcode",
-    "classify",
-    "dupes",
-    "evaluate",
-    "evaluate_classifiers",
     "find",
     "forget",
-    "generate_keywords",
     "read_barcodes",
     "read_keywords",
     "register_with_pydicom",
     "tag",
-    "train_classifier",
-    "train_keywords",
     "untag",
     "verify",
 ]
