@@ -1,5 +1,6 @@
 """Between our bytes and pydicom's Datasets. Loaded on demand: pydicom takes 0.15 s to import."""
 
+import copy
 import io
 
 import pydicom
@@ -8,6 +9,8 @@ from pydicom.tag import BaseTag
 
 from dicombar.errors import UsageError
 from dicombar.files.elements import Encoding
+
+_ITEM = b"\xfe\xff\0\xe0"
 
 
 def parse_excerpt(excerpt: bytes, encoding: Encoding) -> pydicom.Dataset:
@@ -27,10 +30,24 @@ def serialise(dataset: object) -> tuple[str, bytes]:
     syntax = getattr(getattr(dataset, "file_meta", None), "TransferSyntaxUID", None) or ""
     file = pydicom.filebase.DicomBytesIO()
     file.is_implicit_VR = False
-    file.is_little_endian = syntax != pydicom.uid.ExplicitVRBigEndian
+    as_read = dataset.original_encoding[1] is not False
+    file.is_little_endian = syntax != pydicom.uid.ExplicitVRBigEndian if syntax else as_read
     try:
         dataset.walk(lambda *_: None)  # parses elements still raw, whose VR may be unknown
-        pydicom.filewriter.write_dataset(file, dataset)
+        pydicom.filewriter.write_dataset(file, _as_saved(dataset, syntax))
     except Exception as error:
         raise UsageError(f"the Dataset cannot be encoded: {str(error).splitlines()[0]}") from error
     return syntax, file.getvalue()
+
+
+def _as_saved(dataset: pydicom.Dataset, syntax: str) -> pydicom.Dataset:
+    """pydicom gives pixel data the form of length that its syntax needs only in `dcmwrite`."""
+    if "PixelData" not in dataset or not syntax.startswith(pydicom.uid.ImplicitVRLittleEndian):
+        return dataset
+    pixels = copy.copy(dataset["PixelData"])
+    has_items = pixels.is_buffered or (pixels.value or b"")[:4] == _ITEM
+    compressed = syntax not in pydicom.uid.UncompressedTransferSyntaxes
+    pixels.is_undefined_length = compressed and has_items
+    saved = dataset[:]
+    saved.add(pixels)
+    return saved

@@ -1,27 +1,36 @@
 """Copy a stored object into plain little endian, for a destination that refuses its syntax.
 
-Sample values, the SOP Instance UID and our block stay. Memory follows one frame.
+Sample values, the bytes of all text and our block stay. Memory follows one frame.
 """
 
 import io
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pydicom
 from pydicom import uid
+from pydicom.dataelem import RawDataElement
+from pydicom.hooks import raw_element_vr
 
 from dicombar.errors import DicombarError, LimitError
 from dicombar.files import DicomFile, open_dicom
-from dicombar.files.elements import UNDEFINED_LENGTH
+from dicombar.files.elements import IMPLICIT_LITTLE, ITEM, UNDEFINED_LENGTH
 from dicombar.node.meta import read_meta
 from dicombar.pixels import DicomFrames
-from dicombar.pixels.compressed import compressed_reader, yields_rgb
+from dicombar.pixels.compressed import CompressedFrames
+from dicombar.pixels.layout import FLOAT_BITS
+from dicombar.pixels.native import swapped_word
 
 _FIRST_OF_DATA_SET = 0x00030000
 _FRAGMENT_TABLES = (0x7FE00001, 0x7FE00002, 0x7FE00003)
-_WORD_SIZES = {"OW": 2, "OF": 4, "OL": 4, "OD": 8, "OV": 8}
+_WORD_SIZES = {
+    vr: size
+    for size, vrs in ((2, "AT OW SS US"), (4, "FL OF OL SL UL"), (8, "FD OD OV SV UV"))
+    for vr in vrs.split()
+}
 _FLOAT_VRS = {0x7FE00008: "OF", 0x7FE00009: "OD"}
 _ALWAYS_LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 
@@ -45,13 +54,13 @@ def transcode(source: str, target: str, syntax: str) -> None:
         if length >= UNDEFINED_LENGTH - 1:
             raise LimitError("past a limit: uncompressed, its pixels would be over 4 GiB")
         vr = _FLOAT_VRS.get(tag, "OW" if dataset.get("BitsAllocated", 16) > 8 else "OB")
-        file.write(_encode(dataset[:tag], implicit))
+        file.write(_encode(dataset, implicit, last=tag))
         file.write(struct.pack("<HH", *divmod(tag, 0x10000)))
         file.write(b"" if implicit else vr.encode() + bytes(2))
         file.write(struct.pack("<I", length + length % 2))
         file.writelines(pieces)
         file.write(bytes(length % 2))
-        file.write(_encode(dataset[tag:], implicit, dataset.get("SpecificCharacterSet")))
+        file.write(_encode(dataset, implicit, first=tag))
 
 
 def _all_but_pixels(dicom: DicomFile) -> pydicom.Dataset:
@@ -61,12 +70,9 @@ def _all_but_pixels(dicom: DicomFile) -> pydicom.Dataset:
     dataset = pydicom.filereader.read_dataset(
         io.BytesIO(dicom.excerpt(tags)), not encoding.explicit, encoding.little_endian
     )
-    if not encoding.little_endian:  # pydicom converts numbers, but leaves these as bytes
-        for element in dataset.iterall():
-            if element.VR in _WORD_SIZES and element.value:
-                element.value = _swapped(element.value, _WORD_SIZES[element.VR])
     icons = dataset.get("IconImageSequence") or ()
-    if any("PixelData" in icon and icon["PixelData"].is_undefined_length for icon in icons):
+    pixels = [icon.get_item("PixelData") for icon in icons]
+    if any(isinstance(each, RawDataElement) and each.length == UNDEFINED_LENGTH for each in pixels):
         del dataset.IconImageSequence  # a compressed one has no place in a plain syntax
     return dataset
 
@@ -74,10 +80,8 @@ def _all_but_pixels(dicom: DicomFile) -> pydicom.Dataset:
 def _native(dicom: DicomFile, tag: int, dataset: pydicom.Dataset) -> tuple[int, Iterable[bytes]]:
     _, start, end = dicom.spans[tag]
     pieces = dicom.chunks(start, end)
-    if dicom.encoding.little_endian:
-        return end - start, pieces
-    word = max(_WORD_SIZES.get(dicom.vr(tag) or "", 1), dataset.get("BitsAllocated", 0) // 8)
-    return end - start, (_swapped(piece, word) for piece in pieces)
+    word = swapped_word(dicom, tag, (FLOAT_BITS.get(tag) or dataset.get("BitsAllocated") or 0) // 8)
+    return end - start, pieces if word == 1 else (_swapped(piece, word) for piece in pieces)
 
 
 def _decompressed(
@@ -86,10 +90,10 @@ def _decompressed(
     """Also brings `dataset` into line with the decoded samples (PS3.5 8.2)."""
     layout = DicomFrames(dicom).layout
     # Not DicomFrames.stored, whose conversion of YBR to RGB would change values.
-    read = compressed_reader(dicom, dicom.fragments(tag) or [], layout)
+    compressed = CompressedFrames(dicom, dicom.fragments(tag) or [], layout)
     if layout.samples > 1:
         dataset.PlanarConfiguration = 0
-        if yields_rgb(dicom.syntax, layout):
+        if compressed.yields_rgb():
             dataset.PhotometricInterpretation = "RGB"
         elif layout.photometric == "YBR_FULL_422":
             dataset.PhotometricInterpretation = "YBR_FULL"
@@ -99,7 +103,7 @@ def _decompressed(
     def frames() -> Iterator[bytes]:
         for index in range(layout.frames):
             try:
-                yield read(index).tobytes()
+                yield compressed.read(index).tobytes()
             except (RuntimeError, ValueError) as error:
                 raise DicombarError(f"cannot be decoded: {error}") from error
 
@@ -122,11 +126,55 @@ def _packed(frames: Iterable[bytes]) -> Iterator[bytes]:
     yield pack(rest)
 
 
-def _encode(dataset: pydicom.Dataset, implicit: bool, charset: str | None = None) -> bytes:
+def _encode(
+    dataset: pydicom.Dataset,
+    implicit: bool,
+    *,
+    first: int = 0,
+    last: int = 0xFFFFFFFF,
+    signed: bool = False,
+) -> bytes:
+    """Not write_dataset, which parses each value: it refuses some, and rewrites misspelt text."""
+    signed = dataset.get("PixelRepresentation", signed) == 1
     buffer = pydicom.filebase.DicomBytesIO()
     buffer.is_implicit_VR, buffer.is_little_endian = implicit, True
-    pydicom.filewriter.write_dataset(buffer, dataset, charset or pydicom.charset.default_encoding)
+    for tag in sorted(dataset.keys()):
+        if first <= tag <= last and tag.element:  # group lengths would no longer be right
+            element = _converted(dataset, tag, implicit, signed)
+            pydicom.filewriter.write_data_element(buffer, element)
     return buffer.getvalue()
+
+
+def _converted(
+    dataset: pydicom.Dataset, tag: pydicom.tag.BaseTag, implicit: bool, signed: bool
+) -> pydicom.DataElement | RawDataElement:
+    element = dataset.get_item(tag, keep_deferred=True)
+    vr = element.VR
+    if isinstance(element, RawDataElement):
+        vr = vr or _implied_vr(element, dataset, signed)
+    if vr == "SQ":
+        items = (_encode(item, implicit, signed=signed) for item in dataset[tag].value)
+        value = b"".join(IMPLICIT_LITTLE.encode(ITEM, "OB", item) for item in items)
+        length = UNDEFINED_LENGTH if dataset[tag].is_undefined_length else len(value)
+        return RawDataElement(tag, vr, length, value, 0, implicit, True)
+    if not isinstance(element, RawDataElement):  # one that describes the pixels, or the charset
+        return element
+    value = element.value or b""
+    if not element.is_little_endian:
+        value = _swapped(value, _WORD_SIZES.get(vr, 1))
+    padding = b" " if vr in pydicom.valuerep.STR_VR and vr != "UI" else b"\0"
+    return element._replace(VR=vr, value=value + padding * (len(value) % 2))
+
+
+def _implied_vr(element: RawDataElement, dataset: pydicom.Dataset, signed: bool) -> str:
+    """Of the dictionary's choices, implicit VR means OW (PS3.5 A.1), or the pixels' own sign."""
+    found: dict[str, Any] = {}
+    raw_element_vr(element, found, ds=dataset)
+    if "OW" in (vr := found["VR"]):
+        return "OW"
+    if "US" in vr and "SS" in vr:
+        return "SS" if signed else "US"
+    return str(vr)
 
 
 def _swapped(data: bytes, word: int) -> bytes:

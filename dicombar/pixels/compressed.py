@@ -1,10 +1,10 @@
 """Decode one frame of encapsulated pixel data (PS3.5 annex A.4), with imagecodecs."""
 
 import itertools
-import re
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import imagecodecs
@@ -16,43 +16,61 @@ from dicombar.files import DicomFile
 from dicombar.files.elements import Span
 from dicombar.pixels.layout import Layout
 from dicombar.pixels.native import arrange
+from dicombar.pixels.streams import (
+    END_OF_IMAGE,
+    START_OF_SCAN,
+    codestream_of,
+    has_subsampled_colour,
+    read_jpeg_header,
+)
 
 Codec = Callable[[bytes, Layout], NDArray[Any]]
 
-_START_OF_SCAN, _END_OF_IMAGE = b"\xff\xda", b"\xff\xd9"
-_YCBCR_MARKER = re.compile(rb"JFIF\0|Adobe.{6}\x01", re.DOTALL)
+_WAS_LOSSY = 0x00282110
+_MAY_BE_LOSSY = {f"1.2.840.10008.1.2.4.{suffix}" for suffix in (81, 91, 93, 112, 203)}
 
 
-def compressed_reader(
-    dicom: DicomFile, fragments: list[Span], layout: Layout
-) -> Callable[[int], NDArray[Any]]:
-    """A function from a frame's index to its samples."""
-    if dicom.syntax not in _CODECS:
-        raise DamagedFileError(f"cannot be decoded: compressed, in syntax {dicom.syntax[:64]!r}")
-    codec = _CODECS[dicom.syntax]
-    frames = _group_by_frame(dicom, fragments[1:], layout.frames)
+class CompressedFrames:
+    def __init__(self, dicom: DicomFile, fragments: list[Span], layout: Layout) -> None:
+        if dicom.syntax not in _CODECS:
+            syntax = dicom.syntax[:64]
+            raise DamagedFileError(f"cannot be decoded: compressed, in syntax {syntax!r}")
+        self._dicom, self._layout, self._codec = dicom, layout, _CODECS[dicom.syntax]
+        self._frames = _group_by_frame(dicom, fragments[1:], layout.frames)
+        self._lossy = dicom.syntax in _MAY_BE_LOSSY and dicom.text(_WAS_LOSSY) == "01"
 
-    def read(index: int) -> NDArray[Any]:
-        data = b"".join([dicom.read(start, end - start) for _, start, end in frames[index]])
-        samples = codec(data, layout)
+    def read(self, index: int) -> NDArray[Any]:
+        """The samples of the frame with this index."""
+        layout = self._layout
+        samples = self._codec(self._stream(index), layout)
         if samples.squeeze().shape != tuple(n for n in layout.shape if n > 1):
             raise ValueError(f"the stream holds {samples.shape}, the header says {layout.shape}")
+        if self._lossy:
+            samples = _clip_overshoot(samples, layout)
+        if samples.itemsize > layout.dtype.itemsize:
+            span = int(samples.max()) - min(0, int(samples.min()))
+            if span.bit_length() > (bits := 8 * layout.dtype.itemsize):
+                raise ValueError(f"the stream's values need more than the header's {bits} bits")
         return samples.reshape(layout.shape).astype(layout.dtype, copy=False)
 
-    return read
+    def yields_rgb(self) -> bool:
+        """Whether the decoder itself undoes the colour transform that the header names."""
+        if self._layout.photometric in ("YBR_ICT", "YBR_RCT") or self._codec is _repacked_jpeg:
+            return True
+        if self._codec is _jpeg:
+            return not read_jpeg_header(self._stream(0)).lossless
+        if self._codec is _jpeg_2000:
+            return has_subsampled_colour(self._stream(0))
+        return self._codec is _jpeg_xl and self._layout.photometric == "YBR_FULL_422"
+
+    def _stream(self, index: int) -> bytes:
+        spans = self._frames[index]
+        return b"".join([self._dicom.read(start, end - start) for _, start, end in spans])
 
 
 def is_decodable(syntax: str) -> bool:
     """Whether pixel data in this compressed syntax can be read."""
     return syntax in _CODECS
-
-
-def yields_rgb(syntax: str, layout: Layout) -> bool:
-    """Whether the decoder itself undoes the colour transform that the header names."""
-    codec = _CODECS.get(syntax)
-    if codec is _jpeg_xl and layout.photometric == "YBR_FULL_422":
-        return True
-    return codec in (_lossy_jpeg, _repacked_jpeg) or layout.photometric in ("YBR_ICT", "YBR_RCT")
 
 
 def _group_by_frame(dicom: DicomFile, fragments: list[Span], frames: int) -> list[list[Span]]:
@@ -75,41 +93,44 @@ def _room_for(layout: Layout) -> memoryview:
     return np.empty(layout.size * max(2, layout.dtype.itemsize), np.uint8).data
 
 
+def _clip_overshoot(samples: NDArray[Any], layout: Layout) -> NDArray[Any]:
+    """A decoder clips to the stream's precision. Past Bits Stored, white would wrap to black."""
+    if samples.dtype.kind != layout.dtype.kind or layout.bits_stored >= 8 * samples.itemsize:
+        return samples
+    return samples.clip(*layout.stored_range)
+
+
 def _end_of_image(data: bytes) -> int:
-    end = data.rfind(_END_OF_IMAGE)
-    if end < 0 or data.find(_START_OF_SCAN, end) >= 0:
+    end = data.rfind(END_OF_IMAGE)
+    if end < 0 or data.find(START_OF_SCAN, end) >= 0:
         raise ValueError("the JPEG stream is cut short")
     return end
 
 
-def _jpeg(data: bytes, layout: Layout, **colours: str) -> NDArray[Any]:
+def _jpeg(data: bytes, layout: Layout) -> NDArray[Any]:
+    """The stream says whether it is lossy; the transfer syntax is sometimes wrong about that."""
+    header, colours = read_jpeg_header(data), {}
+    if layout.samples > 1:
+        colours["outcolorspace"] = "RGB"
+        # With no marker to say otherwise, libjpeg takes any three components for YCbCr.
+        if header.lossless or (layout.photometric == "RGB" and not header.ycbcr):
+            colours["colorspace"] = "RGB"
+    if header.lossless:  # what libjpeg refuses, this function hands to a lossless decoder
+        return _whole_jpeg(partial(imagecodecs.jpeg_decode, **colours), data, layout)
+    samples = _whole_jpeg(partial(imagecodecs.jpeg8_decode, **colours), data, layout)
+    return _clip_overshoot(samples, layout)
+
+
+def _whole_jpeg(decode: Callable[..., NDArray[Any]], data: bytes, layout: Layout) -> NDArray[Any]:
     """libjpeg paints the missing part of a stream mid-grey and reports nothing."""
     end = _end_of_image(data)
-    samples: NDArray[Any] = imagecodecs.jpeg_decode(data, out=_room_for(layout), **colours)
+    samples = decode(data, out=_room_for(layout))
     if int(samples.flat[-1]).bit_count() == 1:  # 2**(precision - 1) is that grey
         # A whole stream never reads past its end, so what is appended cannot change it.
-        longer = data[:end] + bytes(range(1, 255)) * 4 + _END_OF_IMAGE
-        if not np.array_equal(samples, imagecodecs.jpeg_decode(longer, **colours)):
+        longer = data[:end] + bytes(range(1, 255)) * 4 + END_OF_IMAGE
+        if not np.array_equal(samples, decode(longer)):
             raise ValueError("the JPEG stream is cut short")
     return samples
-
-
-def _lossy_jpeg(data: bytes, layout: Layout) -> NDArray[Any]:
-    if layout.samples == 1:
-        samples = _jpeg(data, layout)
-    else:
-        # With no marker to say otherwise, libjpeg takes any three components for YCbCr.
-        marked = _YCBCR_MARKER.search(data, 0, data.find(_START_OF_SCAN))
-        stored = {"colorspace": "RGB"} if layout.photometric == "RGB" and not marked else {}
-        samples = _jpeg(data, layout, outcolorspace="RGB", **stored)
-    if layout.dtype.kind == "u" and layout.bits_stored < 8 * samples.itemsize:
-        samples = np.minimum(samples, 2**layout.bits_stored - 1)  # ringing must not wrap round
-    return samples
-
-
-def _lossless_jpeg(data: bytes, layout: Layout) -> NDArray[Any]:
-    unconverted = {"colorspace": "RGB", "outcolorspace": "RGB"} if layout.samples > 1 else {}
-    return _jpeg(data, layout, **unconverted)
 
 
 def _jpeg_ls(data: bytes, layout: Layout) -> NDArray[Any]:
@@ -119,6 +140,8 @@ def _jpeg_ls(data: bytes, layout: Layout) -> NDArray[Any]:
 
 def _jpeg_2000(data: bytes, layout: Layout) -> NDArray[Any]:
     """HTJ2K too: OpenJPH is quicker, but takes half a stream, and wraps lossy values round."""
+    if layout.photometric.startswith("YBR_FULL"):
+        data = codestream_of(data)  # a box that says so too would have the decoder convert it
     return np.asarray(imagecodecs.jpeg2k_decode(data, out=_room_for(layout)))
 
 
@@ -128,7 +151,7 @@ def _jpeg_xl(data: bytes, layout: Layout) -> NDArray[Any]:
 
 def _repacked_jpeg(data: bytes, layout: Layout) -> NDArray[Any]:
     """JPEG XL restores the JPEG stream bit for bit, but would round its pixels differently."""
-    return _lossy_jpeg(bytes(imagecodecs.jpegxl_decode_jpeg(data)), layout)
+    return _jpeg(bytes(imagecodecs.jpegxl_decode_jpeg(data)), layout)
 
 
 def _rle(data: bytes, layout: Layout) -> NDArray[Any]:
@@ -165,8 +188,7 @@ _CODECS: dict[str, Codec] = {
     f"1.2.840.10008.1.2.{suffix}": codec
     for codec, suffixes in (
         (_bare, "1.98"),
-        (_lossy_jpeg, "4.50 4.51 4.53 4.55"),
-        (_lossless_jpeg, "4.57 4.70"),
+        (_jpeg, "4.50 4.51 4.53 4.55 4.57 4.70"),
         (_jpeg_ls, "4.80 4.81"),
         (_jpeg_2000, "4.90 4.91 4.92 4.93 4.201 4.202 4.203"),
         (_jpeg_xl, "4.110 4.112"),

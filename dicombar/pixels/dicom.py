@@ -11,12 +11,10 @@ from numpy.typing import NDArray
 
 from dicombar.errors import DamagedFileError, DicombarError, NoImageError
 from dicombar.files import DicomFile
-from dicombar.pixels.compressed import compressed_reader, yields_rgb
+from dicombar.pixels.compressed import CompressedFrames
 from dicombar.pixels.grey import Grey, ybr_to_rgb
 from dicombar.pixels.layout import Layout, read_layout
-from dicombar.pixels.meaning import (
-    read_meaning,
-)
+from dicombar.pixels.meaning import read_meaning
 from dicombar.pixels.native import native_reader
 
 _SOP_CLASS, _META_SOP_CLASS, _PIXEL_URL = 0x00080016, 0x00020002, 0x00287FE0
@@ -43,8 +41,9 @@ class DicomFrames:
         if (fragments := dicom.fragments(tag)) is None:
             self._read = native_reader(dicom, tag, self.layout)
         else:
-            self._read = compressed_reader(dicom, fragments, self.layout)
-            self._is_ybr &= not yields_rgb(dicom.syntax, self.layout)
+            compressed = CompressedFrames(dicom, fragments, self.layout)
+            self._read = compressed.read
+            self._is_ybr = self._is_ybr and not compressed.yields_rgb()
 
     def stored(self, frame: int) -> NDArray[Any]:
         """The frame's stored values, without unused bits; colour as RGB."""
@@ -74,8 +73,8 @@ def _drop_unused_bits(values: NDArray[Any], layout: Layout) -> NDArray[Any]:
     allocated, stored = layout.bits_allocated, layout.bits_stored
     if stored == allocated or values.dtype.kind == "f":
         return values
-    low = -(2 ** (stored - 1)) if values.dtype.kind == "i" else 0
-    if values.max() < low + 2**stored and (not low or values.min() >= low):
+    low, high = layout.stored_range
+    if values.max() <= high and (not low or values.min() >= low):
         return values
     return np.asarray((values << (allocated - 1 - layout.high_bit)) >> (allocated - stored))
 

@@ -40,6 +40,12 @@ class Layout:
         """The number of samples in one frame."""
         return self.rows * self.columns * self.samples
 
+    @property
+    def stored_range(self) -> tuple[int, int]:
+        """The least and the greatest whole number that Bits Stored can hold."""
+        low = -(1 << self.bits_stored - 1) if self.dtype.kind == "i" else 0
+        return low, low + (1 << self.bits_stored) - 1
+
 
 def read_layout(dicom: DicomFile, pixel_tag: int) -> Layout:
     rows, columns = _required(dicom, _ROWS, "Rows"), _required(dicom, _COLUMNS, "Columns")

@@ -7,24 +7,24 @@ from typing import Any
 import numpy as np
 import pydicom
 from numpy.typing import NDArray
-from pydicom.pixels import apply_color_lut
+from pydicom.pixels.processing import _expand_segmented_lut
 
 from dicombar.files import Encoding
 from dicombar.files.datasets import parse_excerpt
 from dicombar.pixels.grey import luminance
 
+_COLOURS = ("Red", "Green", "Blue")
+
 
 @functools.lru_cache(maxsize=4)  # the files of a series share their tables
 def read_palette(excerpt: bytes, encoding: Encoding) -> tuple[int, NDArray[Any]]:
     """The first value mapped, and each colour's grey (PS3.3 C.7.6.3.1.5)."""
+    # Not apply_color_lut, whose index wraps round in a palette of over 256 entries of 8 bits.
     with warnings.catch_warnings(action="ignore"):
         dataset = parse_excerpt(excerpt, encoding)
-        for colour in ("Red", "Green", "Blue"):
-            if (name := f"{colour}PaletteColorLookupTableData") in dataset:
-                dataset[name].value = _words(dataset[name].value, encoding).tobytes()
-        count, first, _ = dataset.RedPaletteColorLookupTableDescriptor
-        colours = apply_color_lut(first + np.arange(count & 0xFFFF or 0x10000)[np.newaxis], dataset)
-    return first, luminance(colours[..., :3])[0]
+        count, first, bits = dataset.RedPaletteColorLookupTableDescriptor
+        tables = [_palette_table(dataset, colour, count, bits, encoding) for colour in _COLOURS]
+    return first, luminance(np.stack(tables, axis=-1)[np.newaxis])[0]
 
 
 @functools.lru_cache(maxsize=4)
@@ -34,10 +34,7 @@ def read_modality_lut(excerpt: bytes, encoding: Encoding) -> tuple[int, NDArray[
         if not (items := parse_excerpt(excerpt, encoding).ModalityLUTSequence):
             return None
         count, first, _ = items[0].LUTDescriptor
-        entries = _words(items[0].LUTData, encoding)
-    if len(entries) * 2 == count:  # 8-bit entries, two to a word
-        entries = entries.view(np.uint8)
-    return first, entries[: count & 0xFFFF or 0x10000]
+        return first, _entries(_words(items[0].LUTData, encoding), count)
 
 
 def read_slopes(excerpt: bytes, encoding: Encoding) -> list[str]:
@@ -51,6 +48,31 @@ def read_slopes(excerpt: bytes, encoding: Encoding) -> list[str]:
     with warnings.catch_warnings(action="ignore"):
         [sequence] = parse_excerpt(excerpt, encoding)
         return [slope_of(groups) for groups in sequence.value]
+
+
+def _palette_table(
+    dataset: pydicom.Dataset, colour: str, count: int, bits: int, encoding: Encoding
+) -> NDArray[Any]:
+    if (name := f"{colour}PaletteColorLookupTableData") in dataset:
+        entries = _entries(_words(dataset[name].value, encoding), count)
+    else:  # PS3.3 C.7.9.2
+        form = "<B" if bits == 8 else "<H"
+        segments = _words(getattr(dataset, f"Segmented{name}"), encoding).view(form)
+        entries = np.array(_expand_segmented_lut(tuple(segments.tolist()), form), form)
+    if len(entries) < _length(count):
+        raise ValueError(f"the palette has {len(entries):,} of {_length(count):,} entries")
+    return entries[: _length(count)]
+
+
+def _length(count: int) -> int:
+    """A descriptor's count is unsigned whatever its VR, and 0 stands for 65,536."""
+    return count & 0xFFFF or 0x10000
+
+
+def _entries(words: NDArray[np.uint16], count: int) -> NDArray[Any]:
+    """Those of 8 bits come two to a word, or else one; the descriptor does not say which."""
+    packed = len(words) == (_length(count) + 1) // 2
+    return (words.view(np.uint8) if packed else words)[: _length(count)]
 
 
 def _words(value: bytes | list[int], encoding: Encoding) -> NDArray[np.uint16]:

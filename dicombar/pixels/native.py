@@ -22,7 +22,7 @@ def native_reader(dicom: DicomFile, tag: int, layout: Layout) -> Callable[[int],
     needed = -(-bits * layout.frames // 8)
     if end - start < needed:
         raise DamagedFileError(f"cut short: the pixel data has {end - start:,} of {needed:,} bytes")
-    word = _swapped_word(dicom, tag, layout)
+    word = swapped_word(dicom, tag, layout.dtype.itemsize)
 
     def read(index: int) -> NDArray[Any]:
         # A frame may start in the middle of a byte, or of a swapped word.
@@ -47,8 +47,22 @@ def arrange(samples: NDArray[Any], layout: Layout) -> NDArray[Any]:
     return samples.reshape(layout.shape)
 
 
-def _swapped_word(dicom: DicomFile, tag: int, layout: Layout) -> int:
-    """How many bytes at a time must be reversed to make the data little endian."""
+def swapped_word(dicom: DicomFile, tag: int, sample: int) -> int:
+    """How many bytes at a time must be reversed to make samples of this many little endian."""
     if dicom.encoding.little_endian:
         return 1
-    return max(layout.dtype.itemsize, 2 if dicom.vr(tag) == "OW" else 1)
+    if dicom.vr(tag) == "OW" and (sample <= 2 or _low_word_is_first(dicom, tag, sample // 2)):
+        return 2
+    return max(1, sample)
+
+
+def _low_word_is_first(dicom: DicomFile, tag: int, words: int) -> bool:
+    """It is by PS3.5 annex D, and in dcmtk's and GDCM's files; others reverse the whole sample.
+
+    Only the pixels tell which: from one to the next, the high word changes far less.
+    """
+    change = np.zeros(words, np.int64)
+    for chunk in dicom.chunks(*dicom.spans[tag][1:]):
+        samples = np.frombuffer(chunk, ">i2", len(chunk) // (2 * words) * words).reshape(-1, words)
+        change += np.abs(np.diff(samples, axis=0), dtype=np.int32).sum(axis=0)
+    return bool(change[0] > 2 * change[-1])

@@ -15,6 +15,7 @@ from dicombar.pixels.layout import check_size
 
 _SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _ORIENTATION, _TURNS = 0x0112, (5, 6, 7, 8)  # the EXIF values that swap rows and columns
+_POLARITY, _WHITE_IS_ZERO = 0x0106, 0
 
 
 def is_picture(head: bytes) -> bool:
@@ -40,7 +41,11 @@ class PictureFrames:
         with _blaming_the_picture():
             self._image.seek(frame - 1)
             image = ImageOps.exif_transpose(self._image)
-            if not image.mode.startswith(("I", "F")) and image.mode not in ("L", "RGB"):
+            if image.mode.startswith(("I", "F")):
+                # Pillow heeds a TIFF's polarity up to 8 bits only.
+                tags = getattr(self._image, "tag_v2", {})
+                return normalise(np.asarray(image), invert=tags.get(_POLARITY) == _WHITE_IS_ZERO)
+            if image.mode not in ("L", "RGB"):
                 black = Image.new("RGBA", image.size, "black")
                 image = Image.alpha_composite(black, image.convert("RGBA"))
             return ArrayFrames(np.asarray(image)).grey(1)

@@ -10,6 +10,19 @@ from pydicom.uid import JPEG2000Lossless
 
 from dicombar.node.transcode import transcode
 from dicombar.pixels import open_image
+from tests.builders import (
+    before_pixels,
+    data_set_of,
+    element,
+    item_of,
+    new_dataset,
+    picture,
+    run_tool,
+    save,
+    sequence,
+    to_bytes,
+    write_image,
+)
 from tests.node.peers import EXPLICIT, IMPLICIT, image
 
 FILES = [
@@ -41,13 +54,70 @@ def test_pydicom_finds_the_same_values_in_the_copy(name, syntax, tmp_path):
     assert after.file_meta.TransferSyntaxUID == syntax
     assert after.original_encoding == (syntax == IMPLICIT, True)
     may_change = ("PixelData", "PhotometricInterpretation", "PlanarConfiguration")
-    for element in before:
-        if element.tag.element and not element.is_private and element.keyword not in may_change:
-            assert after[element.tag].value == element.value
+    for each in before:
+        if each.tag.element and not each.is_private and each.keyword not in may_change:
+            assert after[each.tag].value == each.value
     if "PixelData" in before:
         with open_image(source) as opened:
             frames = [opened.frames.stored(n + 1) for n in range(opened.frames.count)]
         assert np.array_equal(after.pixel_array, np.squeeze(frames))
+
+
+@pytest.mark.parametrize(("before", "after"), [(EXPLICIT, IMPLICIT), (IMPLICIT, EXPLICIT)])
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(
+    ("tag", "vr", "value"),
+    [
+        (0x00321032, "PN", "Müller".encode("latin-1")),  # in a file that claims UTF-8
+        (0x00321032, "PN", b"Wang="),
+        (0x00700262, "FL", b"\1\0"),
+    ],
+)
+def test_values_pass_as_they_are_however_wrong(tmp_path, before, after, nested, tag, vr, value):
+    def encoded(syntax):
+        return element(tag, vr if syntax == EXPLICIT else None, value.ljust(len(value) + 1 & ~1))
+
+    odd = encoded(before)
+    if nested:
+        odd = sequence(0x00400275, "SQ" if before == EXPLICIT else None, [odd])
+    content = to_bytes(new_dataset(syntax=before, SpecificCharacterSet="ISO_IR 192"))
+    transcode(str(save(tmp_path / "a", before_pixels(content, odd))), str(tmp_path / "b"), after)
+    assert encoded(after) in (tmp_path / "b").read_bytes()
+
+
+@pytest.mark.parametrize("delimited", [False, True])
+@pytest.mark.parametrize(("dtype", "vr", "first"), [("u2", "US", 65531), ("i2", "SS", -5)])
+def test_nested_values_take_the_sign_of_the_pixels(tmp_path, delimited, dtype, vr, first):
+    mapping = sequence(
+        0x00409096, None, [element(0x00409216, None, b"\xfb\xff")], delimited=delimited
+    )
+    content = to_bytes(new_dataset(picture().astype(dtype), syntax=IMPLICIT))
+    source = save(tmp_path / "a", before_pixels(content, mapping))
+    transcode(str(source), str(tmp_path / "b"), EXPLICIT)
+    found = pydicom.dcmread(tmp_path / "b")[0x00409096][0][0x00409216]
+    assert (found.VR, found.value) == (vr, first)
+
+
+def test_big_endian_numbers_of_every_size_are_turned(tmp_path, need):
+    attributes = {
+        "FrameIncrementPointer": 0x00181063,
+        "ReferencePixelX0": -7,
+        "PhysicalDeltaX": 0.25,
+        "RecommendedDisplayFrameRateInFloat": 1.5,
+        "VectorGridData": np.arange(4, dtype="<f4").tobytes(),
+        "IconImageSequence": [item_of(BitsAllocated=16, PixelData=b"\1\2\3\4")],
+    }
+    run_tool(need("dcmconv"), "+tb", write_image(tmp_path / "a", **attributes), tmp_path / "b")
+    transcode(str(tmp_path / "b"), str(tmp_path / "c"), EXPLICIT)
+    assert data_set_of((tmp_path / "c").read_bytes()) == data_set_of((tmp_path / "a").read_bytes())
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value for VR UI")
+def test_dcmtk_s_big_endian_dose_keeps_its_values(tmp_path, need):
+    dose = get_testdata_file("rtdose.dcm", download=False)
+    run_tool(need("dcmconv"), "+tb", dose, tmp_path / "source")
+    transcode(str(tmp_path / "source"), str(tmp_path / "copy"), EXPLICIT)
+    assert pydicom.dcmread(tmp_path / "copy").PixelData == pydicom.dcmread(dose).PixelData
 
 
 def test_single_bits_are_packed_across_frames(tmp_path):

@@ -5,13 +5,17 @@ import zlib
 import imagecodecs
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from pydicom import uid
 from pydicom.encaps import encapsulate, encapsulate_extended, generate_frames
 
 from dicombar.errors import DamagedFileError
-from tests.builders import colour_picture, new_dataset, picture
-from tests.pixels.frames import grey_of
+from dicombar.pixels import open_image
+from dicombar.pixels.streams import read_jpeg_header
+from tests.builders import colour_picture, new_dataset, picture, run_tool, write_image
+from tests.pixels.frames import grey_of, greys
 
 JPEG_XL_LOSSLESS, JPEG_XL_FROM_JPEG = "1.2.840.10008.1.2.4.110", "1.2.840.10008.1.2.4.111"
 
@@ -130,3 +134,105 @@ def test_missing_frames_are_counted(tmp_path):
     frames = FRAMES["8 bits"]
     with pytest.raises(DamagedFileError, match="2 of 3 frames"):
         grey_of(tmp_path, frames, syntax=uid.RLELossless, streams=[*map(rle, frames[:2])])
+
+
+def decoded(folder, pixels, syntax, stream, **attributes):
+    path = write_image(folder / "a.dcm", pixels, syntax=syntax, streams=[stream], **attributes)
+    with open_image(path) as image:
+        return image.frames.stored(1).astype(int)
+
+
+@pytest.mark.parametrize(
+    ("options", "shift"),
+    [("--j2k -r 4", 0), ("--j2k -r 4", -2048), ("--j2k --irreversible -r 4", 0), ("--jpegls", 0)],
+)
+def test_lossy_overshoot_does_not_wrap_round(tmp_path, need, options, shift):
+    """GDCM gives its streams the precision of Bits Allocated, so no decoder clips them."""
+    pixels = ((3 * picture().astype(int) - 4095).clip(0, 4095) + shift).astype(
+        "ui"[shift < 0] + "2"
+    )
+    source = write_image(tmp_path / "a.dcm", pixels, BitsStored=12, HighBit=11)
+    error = ["-e", "2"] if options == "--jpegls" else []
+    run_tool(need("gdcmconv"), "--lossy", *options.split(), *error, source, tmp_path / "b.dcm")
+    with open_image(tmp_path / "b.dcm") as image:
+        assert np.abs(image.frames.stored(1).astype(int) - pixels).max() < 500
+
+
+def test_a_syntax_that_may_be_lossy_loses_its_unused_bits_when_it_is_not(tmp_path):
+    stream = imagecodecs.jpeg2k_encode(picture() | 0x1000, codecformat="J2K")
+    values = decoded(tmp_path, picture(), uid.JPEG2000, stream, BitsStored=12, HighBit=11)
+    assert_array_equal(values, picture())
+
+
+@pytest.mark.parametrize("codec", ["JPEG", "JPEG-LS", "JPEG 2000"])
+def test_a_stream_may_be_wider_than_its_header_but_its_values_may_not(tmp_path, codec):
+    (syntax, encode), small = LOSSLESS[codec], picture(top=255)
+    assert_array_equal(decoded(tmp_path, small, syntax, encode(small.astype("u2"))), small)
+    with pytest.raises(DamagedFileError, match="more than the header's 8 bits"):
+        decoded(tmp_path, small, syntax, encode(picture()))
+
+
+def test_subsampled_jpeg_is_ycbcr_whatever_the_header_says(tmp_path, need):
+    rgb = colour_picture()
+    source = write_image(tmp_path / "a.dcm", rgb)
+    run_tool(need("gdcmconv"), "--lossy", "--jpeg", "-q", "95", source, tmp_path / "b.dcm")
+    with open_image(tmp_path / "b.dcm") as image:
+        assert np.abs(image.frames.stored(1).astype(int) - rgb).mean() < 4
+
+
+def test_the_markers_of_an_embedded_thumbnail_do_not_count(tmp_path):
+    rgb = colour_picture()
+    stream = imagecodecs.jpeg8_encode(rgb, 95, colorspace="RGB", outcolorspace="RGB")
+    thumbnail = b"Exif\0\0" + imagecodecs.jpeg8_encode(rgb[:8, :8].copy())
+    segment = b"\xff\xe1" + (len(thumbnail) + 2).to_bytes(2) + thumbnail
+    # Nothing is left to say RGB but the header: no Adobe marker, and components 1, 2 and 3.
+    stream = stream[stream.index(b"\xff\xdb") :].replace(b"R\x11\0G\x11\0B", b"\1\x11\0\2\x11\0\3")
+    stream = b"\xff\xd8" + segment + stream.replace(b"R\0G\0B", b"\1\0\2\0\3")
+    assert np.abs(decoded(tmp_path, rgb, uid.JPEGBaseline8Bit, stream) - rgb).mean() < 4
+
+
+@pytest.mark.parametrize("photometric", ["RGB", "YBR_FULL"])
+@pytest.mark.parametrize("encode", [lossless_jpeg, imagecodecs.jpeg8_encode])
+def test_a_jpeg_stream_names_its_own_process(tmp_path, encode, photometric):
+    rgb = colour_picture()
+    lossy, lossless = (
+        decoded(tmp_path, rgb, syntax, encode(rgb), PhotometricInterpretation=photometric)
+        for syntax in (uid.JPEGBaseline8Bit, uid.JPEGLosslessSV1)
+    )
+    assert_array_equal(lossy, lossless)
+
+
+def test_gdcm_s_lossy_jpeg_of_16_bits_is_refused_by_name(tmp_path, need):
+    source = write_image(tmp_path / "a.dcm")
+    run_tool(need("gdcmconv"), "--lossy", "--jpeg", "-q", "95", source, tmp_path / "b.dcm")
+    with pytest.raises(DamagedFileError, match="precision 16"):
+        greys(tmp_path / "b.dcm")
+
+
+@pytest.mark.parametrize("form", ["J2K", "JP2"])
+def test_ybr_in_jpeg_2000_is_converted_once(tmp_path, form):
+    ybr, header = colour_picture(), {"PhotometricInterpretation": "YBR_FULL"}
+    stream = imagecodecs.jpeg2k_encode(ybr, codecformat=form, colorspace="SYCC", mct=False)
+    grey = grey_of(tmp_path, ybr, syntax=uid.JPEG2000Lossless, streams=[stream], **header)
+    assert_array_equal(grey, grey_of(tmp_path, ybr, **header))
+
+
+def test_subsampled_ybr_in_jpeg_2000_is_converted_once(tmp_path):
+    y = picture(top=255)
+    ybr = np.stack([y, np.full_like(y, 128), np.full_like(y, 128)], axis=-1)
+    whole = imagecodecs.jpeg2k_encode(ybr, codecformat="J2K", mct=False)
+    # Neutral chroma is coded alike at any size, so the sampling can simply be restated.
+    stream = whole.replace(b"\7\1\1" * 3, b"\7\1\1" + b"\7\2\1" * 2)
+    assert stream != whole
+    header = {"PhotometricInterpretation": "YBR_FULL_422"}
+    assert_array_equal(grey_of(tmp_path, ybr, syntax=uid.JPEG2000, streams=[stream], **header), y)
+
+
+@given(st.lists(st.sampled_from([b"\xff", b"\xff\xc0", b"\xff\xe0", b"\0", b"\0\x09"]), max_size=9))
+def test_no_segments_keep_a_jpeg_s_header_from_being_read(pieces):
+    assert not read_jpeg_header(b"\xff\xd8" + b"".join(pieces)).lossless
+
+
+def test_a_jpeg_s_header_may_hold_fill_and_stray_bytes():
+    stream = lossless_jpeg(picture()).replace(b"\xff\xc3", b"\0\1\xff\xff\xff\xc3", 1)
+    assert read_jpeg_header(stream).lossless

@@ -4,9 +4,18 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from pydicom import uid
+from pydicom.pixels import apply_color_lut
 
 from dicombar.errors import DamagedFileError, LimitError, NoImageError
-from tests.builders import colour_picture, item_of, new_dataset, picture, save, write_image
+from tests.builders import (
+    colour_picture,
+    item_of,
+    new_dataset,
+    picture,
+    run_tool,
+    save,
+    write_image,
+)
 from tests.pixels.frames import bt601, from_zero, grey_of, greys
 
 PICTURE = picture()
@@ -32,6 +41,20 @@ def words(values, syntax):
 def test_type_and_offset_leave_no_trace(tmp_path, syntax, dtype, offset):
     grey = grey_of(tmp_path, (PICTURE.astype(int) + offset).astype(dtype), syntax=syntax)
     assert_array_equal(grey, PICTURE, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale", "offset"),
+    [("u4", 1, 0), ("u4", 1_000_003, 0), ("i4", 37, -70_000), ("u8", 1001, 0)],
+)
+def test_wide_big_endian_samples_come_in_either_order_of_words(
+    tmp_path, need, dtype, scale, offset
+):
+    pixels = (np.stack([0 * PICTURE, PICTURE]).astype(int) * scale + offset).astype(dtype)
+    source = write_image(tmp_path / "a.dcm", pixels)
+    run_tool(need("dcmconv"), "+tb", source, tmp_path / "by words.dcm")
+    assert_array_equal(greys(tmp_path / "by words.dcm"), greys(source))
+    assert_array_equal(grey_of(tmp_path, pixels, syntax=uid.ExplicitVRBigEndian), greys(source))
 
 
 def test_a_signed_range_may_be_wider_than_its_type(tmp_path):
@@ -102,6 +125,41 @@ def test_a_palette_is_applied(tmp_path, syntax):
         dataset.add_new(0x00281201 + n, "OW", words(colours[:, n], syntax))
     [grey] = greys(save(tmp_path / "palette.dcm", dataset))
     assert_array_equal(grey, bt601(colours[picture(top=255)]))
+
+
+@pytest.mark.parametrize("count", [255, 4096, 65536])
+@pytest.mark.parametrize("form", ["palette", "segmented palette", "modality LUT"])
+def test_tables_of_bytes_may_have_any_length(tmp_path, syntax, form, count):
+    pixels, table = picture(top=count - 1).astype("u2"), picture(1, (count, 1), 255).ravel()
+    data = table.tobytes()
+    if form == "segmented palette":  # discrete segments (PS3.3 C.7.9.2.1)
+        parts = [data[n : n + 255] for n in range(0, count, 255)]
+        data = b"".join(bytes([0, len(part)]) + part for part in parts)
+    data = words(np.frombuffer(data + bytes(len(data) % 2), "<u2"), syntax)
+    dataset = new_dataset(pixels, syntax=syntax)
+    if form == "modality LUT":
+        dataset.ModalityLUTSequence = [lut := item_of()]
+        lut.add_new("LUTDescriptor", "US", [count % 65536, 0, 8])
+        lut.add_new("LUTData", "OW", data)
+    else:
+        dataset.PhotometricInterpretation = "PALETTE COLOR"
+        for n in range(3):
+            dataset.add_new(0x00281101 + n, "US", [count % 65536, 0, 8])
+            dataset.add_new((0x00281201 if form == "palette" else 0x00281221) + n, "OW", data)
+    [grey] = greys(save(tmp_path / "a.dcm", dataset))
+    assert_array_equal(grey, from_zero(table[pixels]))
+
+
+def test_a_segmented_palette_is_pydicom_s(tmp_path, syntax):
+    dataset = new_dataset(
+        picture(top=255), syntax=syntax, PhotometricInterpretation="PALETTE COLOR"
+    )
+    for n in range(3):
+        dataset.add_new(0x00281101 + n, "US", [256, 0, 16])
+        segments = [0, 1, 500 * n, 1, 100, 65535, 1, 155, 9000 * n]
+        dataset.add_new(0x00281221 + n, "OW", words(segments, syntax))
+    [grey] = greys(save(tmp_path / "a.dcm", dataset))
+    assert_array_equal(grey, bt601(apply_color_lut(picture(top=255), dataset)))
 
 
 @pytest.mark.parametrize("photometric", ["MONOCHROME1", "MONOCHROME2"])

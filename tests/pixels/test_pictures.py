@@ -1,5 +1,6 @@
 """PNG, JPEG and TIFF files, and arrays."""
 
+import imagecodecs
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -24,6 +25,15 @@ def test_every_way_to_save_a_grey_picture_gives_that_grey(tmp_path, form, mode):
 def test_sixteen_bits_are_kept(tmp_path, form, dtype):
     Image.fromarray(picture().astype(dtype)).save(tmp_path / "deep", form)
     assert_array_equal(greys(tmp_path / "deep"), [picture()])
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+def test_a_tiff_may_say_that_zero_is_white(tmp_path, dtype):
+    def grey(values, photometric):
+        stream = imagecodecs.tiff_encode(values.astype(dtype), photometric=photometric)
+        return greys(save(tmp_path / "a.tif", stream))
+
+    assert_array_equal(grey(255 - BYTES, "miniswhite"), grey(BYTES, "minisblack"))
 
 
 def test_the_pages_of_a_tiff_are_frames(tmp_path):
