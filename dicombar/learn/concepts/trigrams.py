@@ -29,6 +29,7 @@ WINDOW = 5
 _MIN_LETTERS = 3
 _FILLERS = frozenset(["of", "the", "nos"])  # keywords have no stop words; NOS is "not specified"
 _SEMANTIC_TAG = re.compile(r" \([a-z /]+\)$")  # SNOMED's, as in "Liver (body structure)"
+_TYPOGRAPHY = re.compile("[\u2010-\u201f]")  # dashes and curly quotes, which part words too
 _WORD = re.compile(r"[a-z0-9]+")
 _PLURAL = re.compile(r"(?<=[a-z]{2}[^aeiu\W])ies\b|(?<=ss)es\b|(?<=[a-z]{2}[^isu\W])s\b")
 _SCHEMA = """
@@ -44,7 +45,7 @@ CREATE TABLE lists (size INTEGER, trigram TEXT, numbers BLOB, UNIQUE (size, trig
 def normalise(text: str) -> str:
     """Lower-case words without accents, plural endings or punctuation."""
     text = unicodedata.normalize("NFKD", _SEMANTIC_TAG.sub("", text).lower())
-    words = _WORD.findall(text.encode("ascii", "ignore").decode())
+    words = _WORD.findall(_TYPOGRAPHY.sub(" ", text).encode("ascii", "ignore").decode())
     phrase = " ".join([word for word in words if word not in _FILLERS])
     return _PLURAL.sub(lambda ending: "y" if ending[0] == "ies" else "", phrase)
 

@@ -16,6 +16,7 @@ from dicombar.learn.keywords.vocabulary import stems_of
 Captions = Sequence[Sequence[str]]
 
 _KEYWORDS = 10
+_QUERIES_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -54,15 +55,20 @@ def commonest_keywords(captions: Iterable[Sequence[str]]) -> list[str]:
     return [spellings[each] for each, _ in counts.most_common(_KEYWORDS)]
 
 
-def nearest_keywords(
-    queries: NDArray[np.float32], vectors: NDArray[np.float32], captions: Captions, neighbours: int
-) -> list[list[str]]:
-    """The commonest keywords of the images nearest each query, by the centred cosine."""
+def nearest_captions(
+    queries: NDArray[np.float32], vectors: NDArray[np.float32], captions: Captions, most: int
+) -> list[Captions]:
+    """For each query, the captions of the nearest images by the centred cosine, nearest first."""
     centre = vectors.mean(0)
     directions = vectors - centre
     directions /= np.linalg.norm(directions, axis=1, keepdims=True).clip(min=1e-6)
-    ranked = (np.argsort(directions @ (centre - query), stable=True) for query in queries)
-    return [commonest_keywords(captions[n] for n in order[:neighbours]) for order in ranked]
+    found: list[Captions] = []
+    last = min(most, len(vectors)) - 1
+    for start in range(0, len(queries), _QUERIES_AT_ONCE):
+        for apart in (centre - queries[start : start + _QUERIES_AT_ONCE]) @ directions.T:
+            near = np.flatnonzero(apart <= np.partition(apart, last)[last])
+            found.append([captions[n] for n in near[apart[near].argsort(stable=True)][:most]])
+    return found
 
 
 def _agreement(said: Sequence[str], wanted: Sequence[str]) -> tuple[float, float, float]:

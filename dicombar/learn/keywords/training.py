@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -18,9 +17,10 @@ from dicombar.learn.keywords.manifest import Manifest
 from dicombar.learn.keywords.model import KeywordModel
 from dicombar.learn.keywords.phases import Lessons, Trainer
 from dicombar.learn.keywords.scores import (
+    Captions,
     KeywordScore,
     commonest_keywords,
-    nearest_keywords,
+    nearest_captions,
     score,
 )
 from dicombar.learn.keywords.settings import KeywordSettings, Progress
@@ -79,13 +79,11 @@ def train(
     checkpoints.path.unlink(missing_ok=True)
 
     known, vectors = [row.words for row in training], _encode(scored, encoder, "Scoring", progress)
-    nearest = partial(nearest_keywords, vectors=lessons.vectors, captions=known)
-    count = max(_NEIGHBOURS, key=lambda n: _f1(nearest(checks.vectors, neighbours=n), validation))
     said = {
         "model": model.decode(vectors),
         "model, unguided": unguided.decode(vectors),
         "commonest keywords": [commonest_keywords(known)] * len(scored),
-        "nearest images": nearest(plain, neighbours=count),
+        "nearest images": _by_neighbours(plain, lessons.vectors, known, checks.vectors, validation),
     }
     wanted = [row.words for row in scored]
     return manifest, [score(method, split, each, wanted) for method, each in said.items()]
@@ -148,6 +146,17 @@ def _choose_search(
     best = models[0]
     progress.note(f"Search: least length {best.min_words}, weight of the guide {best.guidance}.")
     return best, next(each for each in models if not each.guidance)
+
+
+def _by_neighbours(
+    queries: Vectors, vectors: Vectors, captions: Captions, checks: Vectors, validation: Rows
+) -> list[list[str]]:
+    """The commonest keywords of as many of the nearest images as validates best."""
+    near = nearest_captions(checks, vectors, captions, max(_NEIGHBOURS))
+    count = max(
+        _NEIGHBOURS, key=lambda n: _f1([commonest_keywords(each[:n]) for each in near], validation)
+    )
+    return list(map(commonest_keywords, nearest_captions(queries, vectors, captions, count)))
 
 
 def _f1(said: list[list[str]], rows: Rows) -> float:

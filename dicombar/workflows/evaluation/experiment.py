@@ -101,7 +101,7 @@ class Experiment:
     def count_copied(self, digests: Sequence[bytes | None]) -> int:
         """The queries that may find an example with their digest. None is like no other."""
         pixels = _numbered(digests)
-        suspects = np.array([n for n in self.queries if digests[n]], np.intp)
+        suspects = np.array([n for n in self.queries.tolist() if digests[n]], np.intp)
         return sum(
             int((allowed & (pixels[rows, None] == pixels[self.gallery])).any(axis=1).sum())
             for rows, allowed in self._batches(suspects)
