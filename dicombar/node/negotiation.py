@@ -6,7 +6,9 @@ This is the only module that imports pynetdicom.
 import contextlib
 import enum
 import functools
+import re
 import secrets
+import struct
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -25,6 +27,11 @@ _THIS_RUN = f"DICOMBAR_{secrets.token_hex(4)[:7]}"
 """Our Implementation Version Name. By it a node knows itself, whatever route it came by."""
 _APPLICATION_CONTEXT = "1.2.840.10008.3.1.1.1"
 _ACCEPTED, _CLASS_NOT_SUPPORTED = 0, 3
+_ITEM_HEADER = struct.Struct(">BxH")
+_ANSWER, _USER_INFORMATION = 0x21, 0x50
+_PARENTS = {0x20: 4, _ANSWER: 4, _USER_INFORMATION: 0}  # and where their sub-items start
+_LEAVES = (0x10, 0x30, 0x40, 0x51)  # application context, class, syntax, maximum length
+_NOT_IN_A_TITLE = re.compile(rb"[^ -~]|\\")
 _LOSSLESS = {
     uid.DeflatedExplicitVRLittleEndian,
     uid.JPEGLossless,
@@ -75,7 +82,7 @@ def consider(encoded: bytes) -> Offer:
     """Cached, since many senders repeat one request of 128 contexts for every image."""
     with _blaming_the_peer():
         received = pdu.A_ASSOCIATE_RQ()
-        received.decode(encoded)
+        received.decode(_tidied(encoded))
         request = received.to_primitive()
         results = _answer(request.presentation_context_definition_list)
         answer = _primitive(request.calling_ae_title, request.called_ae_title)
@@ -128,13 +135,11 @@ def read_answer(encoded: bytes, proposed: Sequence[Context]) -> tuple[dict[Conte
     """The numbers of the contexts accepted, and the peer's largest PDU."""
     with _blaming_the_peer():
         if encoded[0] == Pdu.ASSOCIATE_RJ:
-            rejection = pdu.A_ASSOCIATE_RJ()
-            rejection.decode(encoded)
-            raise LinkError(f"association rejected: {rejection.reason_str}")
-        received = pdu.A_ASSOCIATE_AC()
-        received.decode(encoded)
-        if getattr(received.user_information, "implementation_version_name", "") == _THIS_RUN:
+            raise LinkError(f"association rejected: {_reason(encoded)}")
+        if _THIS_RUN.encode() in encoded:
             raise LinkError("it leads back to this node")
+        received = pdu.A_ASSOCIATE_AC()
+        received.decode(_tidied(encoded))
         answer = received.to_primitive()
         results = answer.presentation_context_definition_results_list
         agreed = {each.context_id: each.transfer_syntax for each in results if not each.result}
@@ -150,6 +155,44 @@ def describe_status(code: int) -> str:
 
 def is_warning(code: int) -> bool:
     return status.code_to_category(code) == status.STATUS_WARNING
+
+
+def _reason(encoded: bytes) -> str:
+    rejection = pdu.A_ASSOCIATE_RJ()
+    rejection.decode(encoded)
+    try:
+        return rejection.reason_str
+    except ValueError:
+        return f"source {rejection.source}, reason {rejection.reason_diagnostic}"
+
+
+def _tidied(encoded: bytes) -> bytes:
+    """Only what we read of a request or acceptance, since pynetdicom refuses all for any flaw.
+
+    Devices pad titles with NULs and overrun their version names. Items of unknown types are to be
+    skipped (PS3.8 9.3.1), and so is the syntax of a refused context (9.3.3.2).
+    """
+    titles = (encoded[at : at + 16].partition(b"\0")[0].ljust(16) for at in (10, 26))
+    body = encoded[6:10] + _NOT_IN_A_TITLE.sub(b"?", b"".join(titles)) + bytes(32)
+    body += _items_that_we_read(encoded[74:])
+    return encoded[:2] + len(body).to_bytes(4) + body
+
+
+def _items_that_we_read(items: bytes) -> bytes:
+    kept, end = [], 0
+    while end < len(items):
+        kind, length = _ITEM_HEADER.unpack_from(items, end)
+        start, end = end + _ITEM_HEADER.size, end + _ITEM_HEADER.size + length
+        if end > len(items):
+            raise ValueError("an item is cut short")
+        value = items[start:end]
+        if (head := _PARENTS.get(kind)) is not None:
+            refused = kind == _ANSWER and value[2] != _ACCEPTED
+            value = value[:head] + (b"" if refused else _items_that_we_read(value[head:]))
+        elif kind not in _LEAVES:
+            continue
+        kept.append(_ITEM_HEADER.pack(kind, len(value)) + value)
+    return b"".join(kept)
 
 
 def _answer(proposed: Sequence[PresentationContext]) -> list[PresentationContext]:

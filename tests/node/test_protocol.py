@@ -21,6 +21,7 @@ from dicombar.node.negotiation import (
     consider,
     is_storage_class,
     propose,
+    read_answer,
 )
 from tests.node.peers import CT, EXPLICIT, IMPLICIT
 
@@ -133,3 +134,55 @@ def test_safe_names_are_plain_and_distinct(one, other):
     for name in map(safe_name, (one, other)):
         assert name[0].isalnum() and name.replace(".", "").isalnum() and len(name) <= 64
     assert (safe_name(one) == safe_name(other)) == (one == other)
+
+
+def item(kind, value):
+    return bytes([kind, 0]) + len(value).to_bytes(2) + value
+
+
+def associate(kind, contexts, user=b"", title=b"A" * 16):
+    """A request or an acceptance, byte by byte, since pynetdicom will not write an odd one."""
+    body = b"\0\1\0\0" + 2 * title + bytes(32) + item(0x10, b"1.2.840.10008.3.1.1.1") + contexts
+    body += item(0x50, item(0x51, (16384).to_bytes(4)) + user)
+    return bytes([kind, 0]) + len(body).to_bytes(4) + body
+
+
+PROPOSED = item(0x20, b"\1\0\0\0" + item(0x30, CT.encode()) + item(0x40, EXPLICIT.encode()))
+ACCEPTED = item(0x21, b"\1\0\0\0" + item(0x40, EXPLICIT.encode()))
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        item(0x55, b"A_TOOLKIT_WITH_A_LONG_NAME"),
+        item(0x55, b"V1\0"),
+        item(0x55, b"\xdc1"),
+        item(0x52, b"1." * 40 + b"1"),
+        item(0x5F, b"new"),
+    ],
+)
+def test_what_a_peer_says_of_itself_cannot_keep_it_out(odd):
+    context = Context(CT, EXPLICIT)
+    offer = consider(associate(1, PROPOSED + item(0x4F, b"new"), odd))
+    assert (offer.contexts, offer.max_pdu) == ({1: context}, 16384)
+    assert read_answer(associate(2, ACCEPTED, odd), [context]) == ({context: 1}, 16384)
+
+
+@pytest.mark.parametrize(
+    ("sent", "read"), [(b"CT1".ljust(16, b"\0"), "CT1"), (b"R\xd6NT\\GEN".ljust(16), "R?NT?GEN")]
+)
+def test_titles_as_devices_send_them(sent, read):
+    offer = consider(associate(1, PROPOSED, title=sent))
+    assert (offer.calling, offer.called) == (read, read)
+
+
+def test_the_syntax_of_a_refused_context_is_not_read():
+    refused = item(0x21, b"\3\0\4\0" + item(0x40, b"\xff\0\xfe"))
+    proposed = [Context(CT, EXPLICIT), Context(CT, IMPLICIT)]
+    assert read_answer(associate(2, ACCEPTED + refused), proposed)[0] == {proposed[0]: 1}
+
+
+@pytest.mark.parametrize(("reason", "told"), [(7, "Called AE title"), (0, "source 1, reason 0")])
+def test_a_rejection_is_one_whatever_its_reason(reason, told):
+    with pytest.raises(LinkError, match=f"rejected: {told}"):
+        read_answer(b"\3\0\0\0\0\4\0\1\1" + bytes([reason]), [])
