@@ -132,3 +132,17 @@ def test_writers_of_the_same_files_neither_deadlock_nor_miscount(index, postgres
     assert sorted(match.record.path for match in matches) == held
     assert index.coverage([SHORT], Scope()).searched == len(held) > 0
     assert index.folders() == {path[:2] for path in held}
+
+
+@pytest.mark.parametrize("encoding", ["UTF8", "LATIN1"])
+def test_ties_and_paths_owe_nothing_to_the_database_s_locale(postgres_server, encoding):
+    server, name = postgres_server, encoding.lower()
+    locale = f"TEMPLATE template0 ENCODING {encoding} LOCALE_PROVIDER icu ICU_LOCALE 'de'"
+    server.execute(server.url("postgres"), f"CREATE DATABASE {name} {locale}")
+    server.execute(server.url(name), f"ALTER DATABASE {name} SET bytea_output = escape")
+    paths = ["/d-1", "/d/B", "/d/_", "/d/a", "/d/z", "/d/ä", "/d/中", "/d/\udcff", "/d0"]
+    with open_index(server.url(name)) as index:
+        index.put([record(path) for path in reversed(paths)])
+        [images] = index.nearest([PROBE], [SHORT], Scope(), 99)
+        series = index.nearest_series([PROBE], [SHORT], Scope(), 99)
+    assert [m.record.path for m in images] == [m.record.path for m in series] == paths

@@ -1,6 +1,10 @@
 """Approximate search."""
 
+import contextlib
+import os
 import random
+import resource
+import sys
 
 import pytest
 
@@ -85,4 +89,40 @@ def test_searches_are_exact_until_the_server_has_built_it(
         sql(f"SELECT pg_terminate_backend(pid, 60000) FROM ({building}) AS builders")
         search()
         assert "did not finish" in caplog.text
+    until(lambda: sql(GRAPHS) == [(True,)])
+
+
+@pytest.mark.parametrize("k", [1500, sys.maxsize])
+def test_k_may_pass_the_limits_of_pgvector_and_of_sql(index, records, sql, k):
+    sql(f"ALTER DATABASE {index.location.rpartition('/')[2]} SET enable_seqscan = off")
+    index.close()
+    probe = like(records[0])
+    index.nearest([probe], [SCHEME], APPROXIMATE, 1)
+    until(lambda: sql(GRAPHS) == [(True,)])
+    expected = brute_force(records, probe, [SCHEME], Scope())[:k]
+    assert found(index.nearest([probe], [SCHEME], Scope(), k)[0]) == expected
+    hits = found(index.nearest([probe], [SCHEME], APPROXIMATE, k)[0])
+    assert len(set(hits)) == len(expected)
+    assert hits == sorted(hits)
+    assert len(index.nearest_series([probe], [SCHEME], Scope(), 2 * k)) == 10
+
+
+@pytest.mark.parametrize(("bits", "graphs"), [(64_000, 1), (64_008, 0)])
+def test_barcodes_too_wide_for_a_graph_are_searched_exactly(index, sql, bits, graphs):
+    wide = Scheme("wide", 1, bits)
+    index.put([made := record("/d/1", [3], [wide])])
+    probe = Probe((made.block.code(wide, 1),))
+    assert found(index.nearest([probe], [wide], APPROXIMATE, 1)[0]) == [(0, "/d/1", 1)]
+    until(lambda: sql(GRAPHS) == [(True,)] * graphs)
+
+
+def test_a_process_with_many_open_files_may_ask_for_a_graph(index, sql):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(2048, limits[0]), limits[1]))
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        for _ in range(1024):  # as many as select() can watch
+            stack.enter_context(open(os.devnull))
+        index.put([made := record("/d/1", [3], [SCHEME])])
+        assert index.nearest([like(made)], [SCHEME], APPROXIMATE, 1)[0]
     until(lambda: sql(GRAPHS) == [(True,)])

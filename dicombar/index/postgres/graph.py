@@ -5,7 +5,7 @@ for it, and then the server builds it alone, while searches stay exact and write
 """
 
 import logging
-import select
+import selectors
 
 import psycopg
 from psycopg.pq import ExecStatus
@@ -54,8 +54,10 @@ def _build(connection: Connection, number: int) -> bool:
         _log.warning("The last building of the graph did not finish; the server's log says why.")
         build = f"REINDEX INDEX CONCURRENTLY {table}_graph"
     connection.pgconn.send_query(build.encode())
-    if not select.select([connection.fileno()], [], [], _PATIENCE)[0]:
-        return False
+    with selectors.DefaultSelector() as selector:
+        selector.register(connection.fileno(), selectors.EVENT_READ)
+        if not selector.select(_PATIENCE):
+            return False
     result = connection.pgconn.get_result()
     if result and result.status != ExecStatus.COMMAND_OK:
         raise psycopg.errors.error_from_result(result)

@@ -12,6 +12,7 @@ from dicombar.index.postgres.selection import Condition, stored_key
 
 _SPARE = 100  # rows taken beyond the k-th, so that ties for last place seldom need a second scan
 _CANDIDATES, _MOST_CANDIDATES = 100, 1000  # the breadth of a walk of the graph; pgvector's limit
+_MOST_ROWS = 2**62  # a LIMIT must be a bigint
 _NAMED = "JOIN files USING (file) JOIN folders USING (folder)"
 _TIES = "path || name, host, position"
 
@@ -40,6 +41,7 @@ class Search:
     def nearest(self, probes: Sequence[Probe], k: int, *, by_graph: bool) -> list[list[Match]]:
         if not self._has_tables:
             return [[] for _ in probes]
+        k = min(k, _MOST_ROWS)
         if by_graph:
             breadth = min(max(_CANDIDATES, 2 * k), _MOST_CANDIDATES)
             # Without iterative scans, pgvector filters a fixed number of candidates afterwards.
@@ -50,6 +52,7 @@ class Search:
     def nearest_series(self, probes: Sequence[Probe], k: int) -> list[Match]:
         if not self._has_tables:
             return []
+        k = min(k, _MOST_ROWS)
         where = self._excluding(probes[0])
         arrays = ", ".join(f"%({code})s::varbit[]" for code in self._codes)
         distance = " + ".join(f"(probes.{code}_ <~> {code})" for code in self._codes)
