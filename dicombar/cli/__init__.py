@@ -6,6 +6,7 @@ Workflows are imported inside the commands, so that `--help` and a wrong call an
 import contextlib
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -82,16 +83,28 @@ def _interrupt(number: int, _: object) -> None:
     raise KeyboardInterrupt
 
 
+def _drop_unwritten() -> None:
+    """The interpreter would try it once more as it ends, and complain."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with contextlib.suppress(OSError):
+            sys.stdout.close()
+
+
 def main() -> None:
     # Work is spread over processes; a pool of BLAS threads in each would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # imports and long runs make many objects, but hardly any cycles
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, _interrupt)
-    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115 - the caller closed it
-    with contextlib.suppress(AttributeError):
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115 - the caller closed it
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # By the line, so that a closed pipe or a full disk is met while it can still be reported.
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         commands(prog_name="dicombar")
     finally:
+        _drop_unwritten()
         gc.freeze()  # the interpreter's last collection would take longer than a search

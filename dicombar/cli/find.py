@@ -37,7 +37,7 @@ def _parse_box(_: click.Context, __: click.Parameter, text: str | None) -> list[
 
 @click.command("find")
 @click.argument("query", type=options.existing, required=False)
-@click.argument("paths", metavar="[PATH...]", nargs=-1, type=click.Path(readable=False))
+@click.argument("paths", metavar="[PATH...]", nargs=-1, type=options.any_path)
 @click.option(
     "-k",
     metavar="N",

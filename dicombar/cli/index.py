@@ -7,9 +7,7 @@ from dicombar.cli.report import report
 
 
 @click.command("index")
-@click.argument(
-    "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False)
-)
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=options.any_path)
 @options.kinds
 @options.rois
 @options.roi_names

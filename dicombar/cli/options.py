@@ -1,13 +1,33 @@
 """Arguments and options that several commands share."""
 
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
+from dicombar.cli.output import printable
+
 F = TypeVar("F", bound=Callable[..., Any])
 
-existing = click.Path(exists=True, readable=False)
+
+class _Path(click.Path):
+    """click says "does not exist" whatever the cause, and lets an empty path pass otherwise."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "":  # as from an unset variable; it would stand for the current folder
+            self.fail("the path is empty", param, ctx)
+        if self.exists:
+            try:
+                os.stat(value)
+            except OSError as error:
+                self.fail(printable(f"{value}: {error.strerror}"), param, ctx)
+        return super().convert(value, param, ctx)
+
+
+any_path = _Path(readable=False)
+existing = _Path(exists=True, readable=False)
+existing_file = _Path(exists=True, dir_okay=False, readable=False)
 
 paths = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=existing)
 kinds = click.option(

@@ -45,7 +45,10 @@ def quoted(word: str) -> str:
 
 def short(path: str) -> str:
     """A path below the current folder, relative to it."""
-    return path.removeprefix(os.path.join(os.getcwd(), "")) or os.curdir
+    try:
+        return path.removeprefix(os.path.join(os.getcwd(), "")) or os.curdir
+    except FileNotFoundError:  # the current folder was deleted
+        return path
 
 
 def count(number: int, noun: str) -> str:

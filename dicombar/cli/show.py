@@ -38,7 +38,7 @@ _FRAMES_DRAWN = 4
 
 
 @click.command("show")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, readable=False))
+@click.argument("file", type=options.existing_file)
 @click.option("--frame", metavar="N", type=click.IntRange(min=1), help="Only this frame.")
 @click.option(
     "--png", metavar="FILE", help="Draw one frame, its regions and its barcodes into FILE."

@@ -13,7 +13,13 @@ from dicombar.cli.report import report
 @options.roi_names
 @options.keywords
 @options.concepts
-@click.option("--output", "-o", metavar="DIR", help="Tag copies in DIR; leave the originals alone.")
+@click.option(
+    "--output",
+    "-o",
+    metavar="DIR",
+    type=options.any_path,
+    help="Tag copies in DIR; leave the originals alone.",
+)
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
 @options.jobs
 @options.scheduler

@@ -132,12 +132,31 @@ def test_show_lists_and_draws_what_is_embedded(cli, files):
         assert sheet.format == "PNG" and sheet.width > sheet.height > 100
 
 
-def test_a_closed_pipe_ends_a_run_quietly(command):
+@pytest.mark.parametrize("call", ["tag ct --json", "dictionary dcmtk"])
+def test_a_closed_pipe_ends_a_run_quietly(command, call, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     reader, writer = os.pipe()
     os.close(reader)
-    done = subprocess.run([command, "tag", "ct", "--json"], stdout=writer, stderr=subprocess.PIPE)
+    done = subprocess.run([command, *call.split()], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
-    assert b"Traceback" not in done.stderr and b"Exception" not in done.stderr
+    assert (done.returncode, done.stderr) == (1, b"")
+
+
+@pytest.mark.parametrize(
+    ("script", "status", "message"),
+    [
+        ('"$0" verify ct --json >/dev/full', 1, "error: No space left on device"),
+        ('"$0" verify ct --csv >&-', 0, "3 skipped: not tagged"),
+        ('d=$PWD; mkdir x; cd x; rmdir ../x; "$0" find "$d/ct/000.dcm" "$d/ct"', 0, "beyond it."),
+        ('"$0" index --forget ""', 2, "the path is empty"),
+        ('"$0" tag ct --output ""', 2, "the path is empty"),
+        ('ln -s loop loop; "$0" tag loop', 2, "loop: Too many levels of symbolic links"),
+    ],
+)
+def test_what_a_shell_script_may_do_to_it(command, script, status, message, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    done = subprocess.run(["sh", "-c", script, command], capture_output=True, text=True)
+    assert done.returncode == status and done.stderr.strip().endswith(message), done.stderr
 
 
 def test_on_a_terminal_the_summary_replaces_the_progress_bar(command):
