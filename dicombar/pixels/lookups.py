@@ -18,13 +18,20 @@ _COLOURS = ("Red", "Green", "Blue")
 
 @functools.lru_cache(maxsize=4)  # the files of a series share their tables
 def read_palette(excerpt: bytes, encoding: Encoding) -> tuple[int, NDArray[Any]]:
-    """The first value mapped, and each colour's grey (PS3.3 C.7.6.3.1.5)."""
-    # Not apply_color_lut, whose index wraps round in a palette of over 256 entries of 8 bits.
+    """The first value mapped, and each colour's grey."""
     with warnings.catch_warnings(action="ignore"):
-        dataset = parse_excerpt(excerpt, encoding)
-        count, first, bits = dataset.RedPaletteColorLookupTableDescriptor
-        tables = [_palette_table(dataset, colour, count, bits, encoding) for colour in _COLOURS]
-    return first, luminance(np.stack(tables, axis=-1)[np.newaxis])[0]
+        first, colours = palette_colours(parse_excerpt(excerpt, encoding), encoding)
+    return first, luminance(colours[np.newaxis])[0]
+
+
+def palette_colours(dataset: pydicom.Dataset, encoding: Encoding) -> tuple[int, NDArray[Any]]:
+    """The first value mapped, and a row of red, green and blue for each (PS3.3 C.7.6.3.1.5).
+
+    Not by apply_color_lut, whose index wraps round in a palette of over 256 entries of 8 bits.
+    """
+    count, first, bits = dataset.RedPaletteColorLookupTableDescriptor
+    tables = [_palette_table(dataset, colour, count, bits, encoding) for colour in _COLOURS]
+    return first, np.stack(tables, axis=-1)
 
 
 @functools.lru_cache(maxsize=4)
