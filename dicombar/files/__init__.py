@@ -17,6 +17,7 @@ from dicombar.files.elements import Encoding
 from dicombar.files.protection import check_editable, check_replaceable
 from dicombar.files.replace import (
     Replacements,
+    create_temporary,
     make_folders,
     stamp_of,
     start_writeback,
@@ -37,6 +38,7 @@ __all__ = [
     "check_editable",
     "check_replaceable",
     "count_files",
+    "create_temporary",
     "edited_data_set",
     "edited_file",
     "is_under",

@@ -10,7 +10,8 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO, NamedTuple, Self
 
 from dicombar.errors import FileChangedError, ProtectedFileError
@@ -20,6 +21,7 @@ if sys.platform != "win32":
     import fcntl
 
 TEMPORARY_PREFIX, TEMPORARY_SUFFIX = ".dicombar-", ".tmp"
+_LOCK_WAIT = 2  # seconds; a longer lock is not one of ours
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
@@ -57,15 +59,10 @@ class Replacements:
 
         A file that replaces `like` takes all its attributes; a copy of `like` takes its mode.
         """
-        temporary = os.path.join(
-            os.path.dirname(target), TEMPORARY_PREFIX + os.urandom(8).hex() + TEMPORARY_SUFFIX
-        )
-        self._temporaries.append(temporary)  # before it exists, since a signal may come any time
-        descriptor = os.open(temporary, _CREATE, 0o600)
-        file = open(descriptor, "wb", buffering=65536)  # noqa: SIM115 - open until the commit
+        file, temporary = create_temporary(os.path.dirname(target), self._temporaries)
+        descriptor = file.fileno()
         self._staged.append(_Staged(file, temporary, target, expect))
         try:
-            _try_lock(descriptor)
             file.writelines(pieces)
             file.flush()
             if like == target:
@@ -81,17 +78,18 @@ class Replacements:
     def overwrite(self, target: str, edits: Sequence[Edit], *, expect: str) -> None:
         """Make edits that move no byte, in order and at once. The commit only syncs them."""
         file = open(target, "r+b", buffering=0)  # noqa: SIM115 - open until the commit
-        with contextlib.ExitStack() as on_error:
-            on_error.enter_context(file)
-            if stamp_of(os.fstat(file.fileno())) != expect:
-                raise FileChangedError(FileChangedError.REASON, target)
-            for edit in edits:
-                file.seek(edit.start)
-                if file.write(edit.data) != len(edit.data):
-                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        try:
+            with _unchanged(target, expect):
+                for edit in edits:
+                    file.seek(edit.start)
+                    if file.write(edit.data) != len(edit.data):
+                        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+                stamp = stamp_of(os.fstat(file.fileno()))
             start_writeback(file.fileno(), 0, max(edit.end for edit in edits))
-            on_error.pop_all()
-        self._staged.append(_Staged(file, None, target, stamp_of(os.fstat(file.fileno()))))
+        except BaseException:
+            file.close()
+            raise
+        self._staged.append(_Staged(file, None, target, stamp))
 
     def commit(self) -> dict[str, str | OSError | FileChangedError]:
         """Sync, rename, sync the folders. Gives each target's new stamp, or why it has none."""
@@ -116,17 +114,30 @@ class Replacements:
         return results
 
 
+def create_temporary(folder: str, made: list[str]) -> tuple[BinaryIO, str]:
+    """A new file, named and locked so that no run reads or sweeps it. The caller removes `made`."""
+    for tries_left in (2, 1, 0):
+        path = os.path.join(folder, TEMPORARY_PREFIX + os.urandom(8).hex() + TEMPORARY_SUFFIX)
+        made.append(path)  # before it exists, since a signal may come any time
+        file = open(os.open(path, _CREATE, 0o600), "wb", buffering=65536)  # noqa: SIM115
+        if (_try_lock(file.fileno()) and os.path.exists(path)) or not tries_left:
+            break
+        file.close()  # a sweep came before the lock
+    return file, path
+
+
 def is_temporary(name: str) -> bool:
     return name.startswith(TEMPORARY_PREFIX) and name.endswith(TEMPORARY_SUFFIX)
 
 
 def sweep(path: str) -> None:
     """Remove a temporary file that a killed run left. A live run holds a lock on its own."""
-    with contextlib.suppress(OSError):
-        with open(path, "rb") as file:
-            if not _try_lock(file.fileno()):
-                return
-        os.unlink(path)  # on Windows this fails while a live run has the file open
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        if not _try_lock(file.fileno()):
+            return
+        if sys.platform == "win32":  # where an open file, as a live run's is, cannot be removed
+            file.close()
+        os.unlink(path)
 
 
 def start_writeback(descriptor: int, start: int = 0, length: int = 0) -> None:
@@ -174,20 +185,37 @@ def make_folders(folder: str, mode: int = 0o777) -> None:
 
 
 def _swap(staged: _Staged) -> str:
-    try:
-        found = stamp_of(os.lstat(staged.target))
-    except FileNotFoundError:
-        found = None
-    if found != staged.expect:
-        raise FileChangedError(FileChangedError.REASON, staged.target)
-    if not staged.temporary:
-        return staged.expect or ""
-    if sys.platform == "win32":  # where an open file cannot be renamed
-        staged.file.close()
+    with _unchanged(staged.target, staged.expect):
+        if not staged.temporary:
+            return staged.expect or ""
+        if sys.platform == "win32":  # where an open file cannot be renamed
+            staged.file.close()
+            os.replace(staged.temporary, staged.target)
+            return stamp_of(os.stat(staged.target))
         os.replace(staged.temporary, staged.target)
-        return stamp_of(os.stat(staged.target))
-    os.replace(staged.temporary, staged.target)
-    return stamp_of(os.fstat(staged.file.fileno()))
+        stamp = stamp_of(os.fstat(staged.file.fileno()))
+        _close(staged.file)  # its lock is now the target's
+        return stamp
+
+
+@contextlib.contextmanager
+def _unchanged(target: str, expect: str | None) -> Iterator[None]:
+    """See that the target has this stamp, and keep other runs from it meanwhile."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32" and expect:
+            with contextlib.suppress(OSError):
+                descriptor = os.open(target, os.O_RDONLY | os.O_NONBLOCK)
+                stack.callback(os.close, descriptor)
+                deadline = time.monotonic() + _LOCK_WAIT
+                while not _try_lock(descriptor) and time.monotonic() < deadline:
+                    time.sleep(0.001)
+        try:
+            found = stamp_of(os.lstat(target))
+        except FileNotFoundError:
+            found = None
+        if found != expect:
+            raise FileChangedError(FileChangedError.REASON, target)
+        yield
 
 
 def _close(file: BinaryIO) -> None:

@@ -1,8 +1,11 @@
 """Atomic, durable replacement."""
 
 import errno
+import fcntl
 import os
 import stat
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import pytest
 
@@ -100,6 +103,38 @@ def test_a_sweep_takes_leftovers_and_spares_a_live_run(old, tmp_path):
         sweep_folder(list_folder(str(tmp_path)))
         batch.commit()
     assert snapshot(tmp_path) == {"file": b"new", "notes.tmp": b"mine"}
+
+
+def test_a_sweep_between_making_a_file_and_locking_it_costs_nothing(old, tmp_path, monkeypatch):
+    def sweep_first(*arguments):
+        monkeypatch.undo()
+        sweep_folder(list_folder(str(tmp_path)))
+        fcntl.flock(*arguments)
+
+    monkeypatch.setattr(fcntl, "flock", sweep_first)
+    assert replace(old) == stamp_of(old.stat())
+    assert snapshot(tmp_path) == {"file": b"new"}
+
+
+def test_of_two_runs_that_commit_at_once_one_is_told(old, monkeypatch):
+    rename, waits = os.replace, Event()
+
+    def let_the_other_try(*paths):
+        monkeypatch.setattr(os, "replace", rename)
+        monkeypatch.setattr("time.sleep", lambda _: waits.set())
+        other.append(pool.submit(second.commit))
+        other[0].add_done_callback(lambda _: waits.set())
+        assert waits.wait(60)
+        rename(*paths)
+
+    with Replacements() as first, Replacements() as second, ThreadPoolExecutor() as pool:
+        other = []
+        stage(first, old, [b"first"])
+        stage(second, old, [b"second"])
+        monkeypatch.setattr(os, "replace", let_the_other_try)
+        assert first.commit()[str(old)] == stamp_of(old.stat())
+        assert isinstance(other[0].result()[str(old)], FileChangedError)
+    assert old.read_bytes() == b"first"
 
 
 def test_new_folders_get_the_mode_at_every_level(tmp_path):
