@@ -4,9 +4,14 @@ import os
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from dicombar.errors import UsageError
 from dicombar.files.replace import is_temporary, sweep
 
 StrPath = str | os.PathLike[str]
+
+INDEX_FILE, NODE_FOLDER, THUMBNAIL_SUFFIX = "index.sqlite", ".dicombar", ".dicombar-jpeg"
+_OURS = {NODE_FOLDER, *(INDEX_FILE + end for end in ("", "-wal", "-shm", "-journal"))}
+"""Never listed. A process that opened and closed its own database would lose SQLite's locks."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class Folder:
 
 def resolve(path: StrPath) -> str:
     """The one name under which a path is indexed. A link to a file keeps its own name."""
+    if not os.fspath(path):
+        raise UsageError("a path is empty", mend='the current folder is "."')
     if os.path.isdir(path):
         return os.path.realpath(path)
     folder, name = os.path.split(os.fspath(path).rstrip(os.sep))
@@ -39,7 +46,7 @@ def resolve_roots(paths: StrPath | Iterable[StrPath]) -> list[str]:
     """The paths resolved, less any that another of them already covers."""
     if isinstance(paths, str | os.PathLike):
         paths = [paths]
-    roots = dict.fromkeys(map(resolve, paths))
+    roots = {root: None for root in map(resolve, paths) if not _is_our_file(root)}
     return [root for root in roots if not any(each in roots for each in ancestors(root))]
 
 
@@ -70,6 +77,8 @@ def list_folder(path: str) -> Folder:
         with os.scandir(path) as entries:
             for entry in entries:
                 name = entry.name
+                if name in _OURS or name.endswith(THUMBNAIL_SUFFIX):
+                    continue
                 if entry.is_file(follow_symlinks=False):
                     is_leftover = name[0] == "." and is_temporary(name)
                     (folder.leftovers if is_leftover else folder.files).append(name)
@@ -102,3 +111,7 @@ def count_files(roots: Iterable[str]) -> int:
         else 1
         for root in roots
     )
+
+
+def _is_our_file(path: str) -> bool:
+    return os.path.basename(path) in _OURS and not os.path.isdir(path)

@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterator
 
 from dicombar.errors import BlockError, IndexAccessError
+from dicombar.files.discover import INDEX_FILE
 
-FILE_NAME = "index.sqlite"
 FORMAT_VERSION = 1
 
 _PATIENCE = 120  # seconds to wait for another writer
@@ -49,14 +49,14 @@ class Database:
     """A connection for one thread. Readers never wait; writers take turns."""
 
     def __init__(self, folder: str) -> None:
-        self.path = os.path.join(folder, FILE_NAME)
+        self.path = os.path.join(folder, INDEX_FILE)
         with self._explaining():
             os.makedirs(folder, 0o700, exist_ok=True)
             # SQLite gives its journal this file's mode. The file is opened only to create it,
             # because closing it would drop the locks of this process's other connections.
             with contextlib.suppress(FileExistsError):
                 os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
-            self._connection = sqlite3.connect(self.path, _PATIENCE, isolation_level=None)
+            self._connection = sqlite3.connect(self.path, timeout=_PATIENCE, isolation_level=None)
             self._connection.executescript(
                 "PRAGMA page_size = 16384; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32768;"
                 "PRAGMA journal_size_limit = 67108864; PRAGMA mmap_size = 2147418112"

@@ -15,8 +15,8 @@ from typing import Self
 
 from dicombar.errors import DicombarError, UsageError
 from dicombar.files import sync_file, sync_folder
+from dicombar.files.discover import NODE_FOLDER
 
-FOLDER = ".dicombar"
 FORMAT_VERSION = 1
 """Of the whole store: these tables, and the names of its folders and files."""
 
@@ -99,14 +99,14 @@ class Ledger:
     """Shared by all threads. A change survives a kill at once, and a power cut after `sync`."""
 
     def __init__(self, store: str, *, create: bool = False) -> None:
-        self._path = os.path.join(store, FOLDER, "queue.sqlite")
+        self._path = os.path.join(store, NODE_FOLDER, "queue.sqlite")
         if not os.path.exists(self._path):
             if not create:
                 raise UsageError("not a node's store, or not yours to read", store)
             os.close(os.open(self._path, os.O_CREAT, 0o600))  # SQLite's journal takes this mode
         self._lock = threading.Lock()
         with self._explaining():
-            self._db = sqlite3.connect(self._path, 60, check_same_thread=False)
+            self._db = sqlite3.connect(self._path, timeout=60, check_same_thread=False)
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
                 raise LedgerError("made by a later release", self._path, "upgrade dicombar")

@@ -8,7 +8,6 @@ import ssl
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from dicombar.errors import UsageError
@@ -17,6 +16,7 @@ from dicombar.node.tls import client_context, server_context
 Check = Callable[[Any], Any]
 """Gives the value in its final form, or raises ValueError with what was expected."""
 
+_LONGEST = 10**6
 _DESTINATION = re.compile(r"(.+)@(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]+)):([0-9]{1,5})")
 _HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|\w*:\w*:[\w:.%]*", re.ASCII)
 _SIZE = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(?:([KMGT])(I?))?B?")
@@ -94,7 +94,10 @@ def join_address(host: str, port: int) -> str:
 
 def _read(config: str) -> dict[str, Any]:
     try:
-        table = tomllib.loads(Path(config).read_text("utf-8-sig"))
+        with open(config, encoding="utf-8-sig") as file:
+            if len(text := file.read(_LONGEST + 1)) > _LONGEST:
+                raise UsageError("past a limit: it is longer than a million characters")
+        table = tomllib.loads(text)
         return _checked(table, _checks(os.path.dirname(os.path.abspath(config))))
     except OSError as error:
         raise UsageError(str(error.strerror), config) from None

@@ -5,7 +5,6 @@ import fcntl
 import itertools
 import os
 import shutil
-import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, Self
@@ -14,6 +13,7 @@ from pydicom import uid
 
 from dicombar.errors import DicombarError
 from dicombar.files import (
+    create_temporary,
     list_folder,
     make_folders,
     open_dicom,
@@ -22,9 +22,9 @@ from dicombar.files import (
     sync_file,
     sync_folder,
 )
-from dicombar.files.replace import TEMPORARY_PREFIX, TEMPORARY_SUFFIX
+from dicombar.files.discover import NODE_FOLDER
 from dicombar.node.isolated import digest_of_content
-from dicombar.node.ledger import FOLDER, Entry, Ledger, LedgerError, Stage
+from dicombar.node.ledger import Entry, Ledger, LedgerError, Stage
 from dicombar.node.messages import Refusal, Status
 from dicombar.node.meta import Meta
 from dicombar.node.names import safe_name
@@ -42,7 +42,7 @@ class Store:
         self.root = os.path.realpath(settings.store)
         self._counts = counts
         self._destinations = [each.name for each in settings.forward]
-        self._own = os.path.join(self.root, FOLDER)
+        self._own = os.path.join(self.root, NODE_FOLDER)
         self._tree_lock = threading.Lock()  # no folder is used before it is durable, or once gone
         self._instance_locks = [threading.Lock() for _ in range(256)]
         with contextlib.suppress(FileNotFoundError, PermissionError):
@@ -103,15 +103,15 @@ class Store:
 
     @contextlib.contextmanager
     def spool(self) -> Iterator[tuple[BinaryIO, str]]:
-        """Named and locked so that `dicombar tag` on the store neither reads nor sweeps it."""
-        descriptor, path = tempfile.mkstemp(TEMPORARY_SUFFIX, TEMPORARY_PREFIX, self._own)
+        made: list[str] = []
         try:
-            with open(descriptor, "wb") as file:
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            file, path = create_temporary(self._own, made)
+            with file:
                 yield file, path
         finally:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(path)
+            for path in made:
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(path)
 
     def delete(self, entry: Entry) -> bool:
         """Remove an object that all destinations have, unless its UID has conflicted by now."""

@@ -10,6 +10,7 @@ from pathlib import Path
 import platformdirs
 
 from dicombar.files import make_folders, stamp_of
+from dicombar.files.discover import THUMBNAIL_SUFFIX
 from dicombar.index import Index, key_of
 
 
@@ -26,13 +27,15 @@ class Thumbnails:
     def get(self, path: str, variant: str, draw: Callable[[], bytes]) -> bytes:
         """A thumbnail of the file as it is now. `variant` tells one from the file's others."""
         version = _digest(stamp_of(os.stat(path)))
-        entry = self._folder_of(path) / f"{version}-{_digest(repr((path, variant)))}.jpg"
+        entry = (
+            self._folder_of(path) / f"{version}-{_digest(repr((path, variant)))}{THUMBNAIL_SUFFIX}"
+        )
         with contextlib.suppress(OSError):
             return entry.read_bytes()
         picture = draw()
         with contextlib.suppress(OSError):  # a full disk costs speed, not the picture
             _store(entry, picture)
-            for other in entry.parent.glob("*.jpg"):
+            for other in entry.parent.glob("*-*"):
                 if not other.name.startswith(version):
                     other.unlink()
         return picture

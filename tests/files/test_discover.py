@@ -1,6 +1,11 @@
 """Finding the files under a user's paths."""
 
+import pytest
+
+from dicombar.errors import UsageError
 from dicombar.files import count_files, is_under, resolve, resolve_roots, walk_folders
+from dicombar.index import open_index
+from dicombar.workflows.thumbnails import Thumbnails
 from tests.builders import save
 
 
@@ -38,3 +43,19 @@ def test_a_common_prefix_is_not_containment():
     assert is_under("/data/ct/1", "/data/ct")
     assert is_under("/data", "/")
     assert not is_under("/data/ct2/1", "/data/ct")
+
+
+def test_an_index_among_the_images_is_never_opened_as_one_of_them(cli, samples):
+    """Closing such a file would drop SQLite's locks, and another writer would then corrupt it."""
+    folder = samples / "chest"
+    with open_index(folder) as index:
+        Thumbnails(index).get(str(folder / "chest-01.dcm"), "small", lambda: b"\xff\xd8\xff")
+    save(folder / ".dicombar/queue.sqlite", b"of a node")
+    for paths in ([folder], sorted(folder.glob("[!.]*"))):
+        rows = cli("index", *paths, "--index", folder, "--json").rows
+        assert {row["path"] for row in rows} == set(map(str, folder.glob("*.dcm")))
+
+
+def test_an_empty_path_is_not_the_current_folder():
+    with pytest.raises(UsageError, match="empty"):
+        resolve_roots("")

@@ -63,3 +63,8 @@ def test_the_manual_has_every_option_and_the_help_has_the_true_defaults():
 def test_the_manuals_config_file_loads(tmp_path):
     (config := tmp_path / "node.toml").write_text(re.findall(r"```toml\n(.*?)```", MANUAL, re.S)[0])
     assert [each.aet for each in load_settings(str(config), {}).forward] == ["ORTHANC"]
+
+
+def test_a_file_without_end_is_refused():
+    with pytest.raises(UsageError, match="/dev/zero: past a limit"):
+        load_settings("/dev/zero", {})
