@@ -135,8 +135,8 @@ class Rows:
 
     def _ensure_folder(self, path: bytes) -> int:
         found = self._execute("SELECT id FROM folders WHERE path = ?", (path,)).fetchone()
-        insert = "INSERT INTO folders (path) VALUES (?) RETURNING id"
-        return int((found or self._execute(insert, (path,)).fetchall()[0])[0])
+        insert = "INSERT INTO folders (path) VALUES (?)"
+        return int(found[0]) if found else self._execute(insert, (path,)).lastrowid or 0
 
     def _append(self, records: list[Record], rows: list[tuple[Any, ...]]) -> None:
         last = self._execute("SELECT slot + slots FROM files ORDER BY slot DESC LIMIT 1").fetchone()

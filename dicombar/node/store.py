@@ -84,6 +84,9 @@ class Store:
             sweep_folder(list_folder(folder))
         for entry in entries:
             if _exists(self.locate(entry.path)):
+                # A block that was filled in but not synced would pass for finished work.
+                with contextlib.suppress(OSError), open(self.locate(entry.path), "rb") as file:
+                    sync_file(file.fileno())
                 waiting.append(entry)
             else:  # killed before the rename, and so before the answer
                 self.ledger.forget(entry.number)

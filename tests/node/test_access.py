@@ -1,4 +1,5 @@
 import contextlib
+import select
 import socket
 import ssl
 import subprocess
@@ -47,11 +48,12 @@ def test_silent_peers_cannot_exhaust_the_limit(serve, dcmtk):
         address = "127.0.0.1", node.port
         mute = [stack.enter_context(socket.create_connection(address)) for _ in range(200)]
         assert is_closed_on(mute[0])
-        first, _ = (stack.enter_context(RawSender(node.port)) for _ in range(2))
+        seated = [stack.enter_context(RawSender(node.port)).link.connection for _ in range(2)]
         with pytest.raises(LinkError, match="limit"):
             RawSender(node.port)
         until(lambda: dcmtk("echoscu", node.port, check=False).returncode == 0)
-        assert is_closed_on(first.link.connection)
+        [gave_way], _, _ = select.select(seated, [], [], 60)
+        assert is_closed_on(gave_way)
 
 
 def test_silence_and_nonsense_end_a_connection(serve):
