@@ -1,5 +1,6 @@
 """Draw a frame beside its barcodes."""
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 
@@ -7,7 +8,8 @@ import numpy as np
 from PIL import Image, ImageChops, ImageDraw, ImageFilter
 
 from dicombar.block import StoredRegion
-from dicombar.errors import UsageError
+from dicombar.errors import NotDicomError, UsageError
+from dicombar.files import open_dicom
 from dicombar.pixels import Grey
 from dicombar.workflows.opening import read_grey
 from dicombar.workflows.show import Barcode, read_regions
@@ -19,11 +21,19 @@ _MOST_BARCODES = 32
 
 
 def save_sheet(path: str, frame: int, barcodes: Sequence[Barcode], target: str) -> None:
-    if os.path.exists(target) and os.path.samefile(path, target):
-        raise UsageError("the picture would overwrite its own source", target)
+    _check_target(path, target)
     shown = [barcode for barcode in barcodes if barcode.frame == frame][:_MOST_BARCODES]
     regions = {n: each for n, each in enumerate(read_regions(path), 1) if each.frame == frame}
     draw_sheet(read_grey(path, frame), shown, regions).save(target, "PNG")
+
+
+def _check_target(path: str, target: str) -> None:
+    """`show --png *.dcm` names an image as the target. An earlier sheet may be replaced."""
+    if os.path.isfile(target):
+        if os.path.samefile(path, target):
+            raise UsageError("the picture would overwrite its own source", target)
+        with contextlib.suppress(NotDicomError), open_dicom(target):
+            raise UsageError("the picture would overwrite this DICOM file", target, "name another")
 
 
 def draw_sheet(

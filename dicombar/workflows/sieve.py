@@ -64,7 +64,7 @@ def _classify(model: str, items: Iterable[_Item]) -> list[tuple[int, str | None]
         labels[n] = None
         with contextlib.suppress(DicombarError):
             greys[n] = read_grey(source, frame)
-    labels.update(zip(greys, predict([*greys.values()]) if greys else (), strict=True))
+    labels.update(zip(greys, predict([*greys.values()]), strict=True))
     return list(labels.items())
 
 
