@@ -40,8 +40,13 @@ def read_modality_lut(excerpt: bytes, encoding: Encoding) -> tuple[int, NDArray[
     with warnings.catch_warnings(action="ignore"):
         if not (items := parse_excerpt(excerpt, encoding).ModalityLUTSequence):
             return None
-        count, first, _ = items[0].LUTDescriptor
-        return first, _entries(_words(items[0].LUTData, encoding), count)
+        return table_of(items[0], encoding)
+
+
+def table_of(item: pydicom.Dataset, encoding: Encoding) -> tuple[int, NDArray[Any]]:
+    """The first value that a modality or VOI LUT maps, and its entries."""
+    count, first, _ = item.LUTDescriptor
+    return first, _entries(_words(item.LUTData, encoding), count)
 
 
 def read_slopes(excerpt: bytes, encoding: Encoding) -> list[str]:

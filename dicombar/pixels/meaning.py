@@ -34,7 +34,7 @@ class Table(NamedTuple):
 
     def apply(self, values: NDArray[Any]) -> NDArray[Any]:
         offsets = np.subtract(values, self.first, dtype=np.int32, casting="unsafe")
-        return np.asarray(self.entries.take(offsets, mode="clip"))
+        return np.asarray(self.entries.take(offsets, axis=0, mode="clip"))
 
 
 @dataclass(frozen=True)

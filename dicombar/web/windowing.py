@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from pydicom import Dataset
-from pydicom.pixels import apply_color_lut, apply_modality_lut
+from pydicom.pixels import apply_modality_lut
 
-from dicombar.files import DicomFile
+from dicombar.files import DicomFile, Encoding
 from dicombar.pixels import DicomFrames, Frames
+from dicombar.pixels.lookups import palette_colours, table_of
 from dicombar.pixels.meaning import Table
 from dicombar.workflows.drawing import draw_frame
 
@@ -33,7 +34,7 @@ def draw_dicom(dicom: DicomFile, frames: DicomFrames, frame: int, side: int) -> 
     with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
         attributes = _attributes_of(dicom, frame)
         stretch = _stretch(attributes)
-        levels = _levels(stored, attributes, dicom.encoding.order)
+        levels = _levels(stored, attributes, dicom.encoding)
         if levels is not None and levels.min() < levels.max():
             picture = Image.fromarray(np.rint(levels * 255).astype(np.uint8))
     rows, columns = frames.shape
@@ -79,37 +80,36 @@ def _stretch(attributes: Dataset) -> float:
     return 1.0
 
 
-def _levels(stored: NDArray[Any], attributes: Dataset, order: str) -> NDArray[Any] | None:
+def _levels(stored: NDArray[Any], attributes: Dataset, encoding: Encoding) -> NDArray[Any] | None:
     """From 0 for black to 1 for white; None if the file does not say how."""
     photometric = attributes.get("PhotometricInterpretation")
     if stored.ndim == 3:
         return np.asarray(stored / np.float32(2**attributes.BitsStored - 1)).clip(0, 1)
     if photometric == "PALETTE COLOR":
-        return _through_palette(stored, attributes, order)
+        return _through_palette(stored, attributes, encoding)
     if tables := attributes.get("ModalityLUTSequence"):  # pydicom refuses one of 12 bits
-        values = _table_of(tables[0], order).apply(stored)
+        values = Table(*table_of(tables[0], encoding)).apply(stored)
     else:
         values = apply_modality_lut(stored, attributes)
-    levels = _through_voi(values, attributes, order)
+    levels = _through_voi(values, attributes, encoding)
     if levels is None:
         return None
     levels = np.nan_to_num(levels).clip(0, 1)
     return np.asarray(1 - levels if photometric == "MONOCHROME1" else levels)
 
 
-def _through_palette(stored: NDArray[Any], attributes: Dataset, order: str) -> NDArray[Any]:
-    for colour in ("Red", "Green", "Blue"):
-        if (name := f"{colour}PaletteColorLookupTableData") in attributes:
-            attributes[name].value = _words(attributes[name].value, order).tobytes()
-    colours = apply_color_lut(stored, attributes)[..., :3]
+def _through_palette(stored: NDArray[Any], attributes: Dataset, encoding: Encoding) -> NDArray[Any]:
+    colours = Table(*palette_colours(attributes, encoding)).apply(stored)
     # Some tables keep 8-bit colours in 16-bit entries.
     return np.asarray(colours / np.float32(0xFFFF if colours.max() > 0xFF else 0xFF))
 
 
-def _through_voi(values: NDArray[Any], attributes: Dataset, order: str) -> NDArray[Any] | None:
+def _through_voi(
+    values: NDArray[Any], attributes: Dataset, encoding: Encoding
+) -> NDArray[Any] | None:
     """The first VOI LUT, or else the first window (PS3.3 C.11.2.1)."""
     if tables := attributes.get("VOILUTSequence"):
-        first, entries = _table_of(tables[0], order)
+        first, entries = table_of(tables[0], encoding)
         # Writers often overstate the descriptor's depth, so the entries give it.
         white = 2 ** int(entries.max()).bit_length() - 1
         return Table(first, entries / white).apply(np.rint(values))
@@ -132,16 +132,3 @@ def _numbers(attributes: Dataset, name: str) -> list[float]:
         return [] if value is None else list(np.array(value, float, ndmin=1).tolist())
     except ValueError:
         return []
-
-
-def _table_of(item: Dataset, order: str) -> Table:
-    count, first, _ = item.LUTDescriptor
-    words = _words(item.LUTData, order)
-    # Entries of 8 bits may be stored two to a word.
-    return Table(first, words.view(np.uint8) if len(words) * 2 == count else words)
-
-
-def _words(value: bytes | list[int], order: str) -> NDArray[np.uint16]:
-    if isinstance(value, bytes):
-        return np.frombuffer(value, f"{order}u2").astype("<u2")
-    return np.array(value, ndmin=1).astype("<u2")

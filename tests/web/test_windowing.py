@@ -123,3 +123,14 @@ def test_a_barcode_is_marked_at_the_bits_that_differ():
     other = bytes([0b10100000]) + bytes(31)
     colours = np.asarray(Image.open(io.BytesIO(render_barcode(code, other))))
     assert colours.ravel().tolist() == [1, 2, 2] + [0] * 253
+
+
+def test_a_long_palette_of_bytes_does_not_wrap_round(tmp_path):
+    ramp = (np.arange(4096) // 16).astype(np.uint8)
+    palette = {
+        name: [4096, 0, 8] if name.endswith("Descriptor") else ramp.tobytes() for name in PALETTE
+    }
+    path = write_image(
+        tmp_path / "a.dcm", GREY, PhotometricInterpretation="PALETTE COLOR", **palette
+    )
+    assert_alike(drawn(path), GREY // 16)
