@@ -145,6 +145,9 @@ def _say_what_was_done(evaluation: Evaluation) -> None:
             f" each but for its own {own}."
         )
     say(f"The commonest label is {evaluation.commonest_label!r}.")
+    if evaluation.copied:
+        copied = count(evaluation.copied, noun)
+        say(f"Too easy: {copied} with an exact copy to find; `dicombar dupes` lists the copies.")
     if evaluation.unanswerable:
         say(f"Certain misses: {count(evaluation.unanswerable, noun)} with no such label to find.")
     reasons = Counter(

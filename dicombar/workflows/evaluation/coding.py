@@ -83,12 +83,14 @@ def _time_each(kinds: Sequence[Kind], example: Example, frame: int) -> dict[Kind
             encoder = partial(encode_region, grey, top, left, region.mask())
     seconds = {}
     for kind in kinds:
-        started = time.process_time()
+        # While a worker's time limit runs, Linux moves the process's clock only at each tick.
+        clock = time.process_time if kind.name == deep.NAME else time.thread_time
+        started = clock()
         if kind.name == deep.NAME:
             deep.encode_now([grey])
         else:
             encoder([kind])
-        seconds[kind] = time.process_time() - started
+        seconds[kind] = clock() - started
     return seconds
 
 

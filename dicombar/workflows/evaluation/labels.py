@@ -46,11 +46,17 @@ def read_labels(
     Without `regions`, whole images are wanted, so a row may lack a mask that others have.
     """
     column = column_name(column)
-    rows = [_example(row, table, column) for row in read_table(table, ["file", column])]
+    rows = read_table(table, ["file", column], keep_faulty=True)
     if not rows:
         raise UsageError("the table has no rows below its header", table)
-    examples, left_out = _sift(rows, column, regions, unlabelled)
-    return sorted(examples, key=lambda each: (each.path, each.frame or 0)), left_out
+    faulty = [
+        Example(row.line, _locate(row, "file", table) or resolve(table), "").left_out(row.fault)
+        for row in rows
+        if row.fault
+    ]
+    sound = [_example(row, table, column) for row in rows if not row.fault]
+    examples, left_out = _sift(sound, column, regions, unlabelled)
+    return sorted(examples, key=lambda each: (each.path, each.frame or 0)), faulty + left_out
 
 
 def name_one(left_out: Sequence[Outcome]) -> str | None:

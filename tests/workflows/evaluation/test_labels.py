@@ -32,6 +32,13 @@ def test_rows_that_cannot_be_used_are_named(tmp_path):
     ]
 
 
+def test_a_row_with_too_many_cells_costs_that_row_alone(tmp_path):
+    examples, [faulty] = read(tmp_path, "file,label,split\na,hand, left,test\nb,hand,train\n")
+    assert [each.line for each in examples] == [3]
+    assert (faulty.path, faulty.status) == (str(tmp_path / "a"), "failed")
+    assert faulty.reason.startswith("has more cells") and faulty.reason.endswith("(line 2)")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
