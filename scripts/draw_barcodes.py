@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 
 import dicombar
 from dicombar.workflows.drawing import draw_barcode, draw_frame
-from dicombar.workflows.show import read_grey
+from dicombar.workflows.opening import read_grey
 
 ROOT = Path(__file__).resolve().parents[1]
 SAMPLES = (

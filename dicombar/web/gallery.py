@@ -14,7 +14,7 @@ from dicombar.files import is_under
 from dicombar.index import Index, Record, Scope, open_index
 from dicombar.web.headers import Header, read_header
 from dicombar.web.pictures import STYLE, THUMBNAIL, render_frame
-from dicombar.web.pool import Pool
+from dicombar.web.pool import PATIENCE, Pool
 from dicombar.workflows.examine import readable_block
 from dicombar.workflows.find import Search, rank
 from dicombar.workflows.freshness import HitChecker, is_fresh
@@ -124,7 +124,7 @@ class Gallery:
 
     def search(self, query: Query, search: Search) -> Results:
         kinds = kinds_to_store([kind.name for kind in search.kinds])
-        checker = HitChecker(self.index, kinds, self.jobs or 1, fork=False)
+        checker = HitChecker(self.index, kinds, self.jobs or 1, fork=False, patience=PATIENCE)
         return rank([query], self.roots, search, checker)
 
 

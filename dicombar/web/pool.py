@@ -14,14 +14,14 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _Call = Callable[[], Any]
-_PATIENCE = 60  # seconds of processor time for a frame; loading the deep network must fit too
+PATIENCE = 60  # seconds of processor time for a frame; loading the deep network must fit too
 _PRELOADED = ("dicombar.web.gallery", "imagecodecs")
 
 
 class Pool:
     """Each process serves one thread at a time."""
 
-    def __init__(self, size: int, patience: float = _PATIENCE) -> None:
+    def __init__(self, size: int, patience: float = PATIENCE) -> None:
         self._all = [
             Workers(_work, _crashed, 1, fork=False, patience=patience) for _ in range(size)
         ]

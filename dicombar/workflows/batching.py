@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 from dicombar.pixels import Grey
+from dicombar.workflows.workers import renew_patience
 
 R = TypeVar("R")
 
@@ -43,6 +44,7 @@ class Batched(threading.local, Generic[R]):
     def flush(self) -> None:
         waiting, self._waiting = self._waiting, {}
         if waiting:
+            renew_patience()
             for digest, answer in zip(waiting, self._network([*waiting.values()]), strict=True):
                 self.remember(digest, answer)
 

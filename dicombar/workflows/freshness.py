@@ -14,7 +14,7 @@ from dicombar.workflows.indexing import Indexer
 from dicombar.workflows.measuring import stale_frames
 from dicombar.workflows.outcomes import Outcome, Status, outcome_of_error
 from dicombar.workflows.survey import Task, unreachable
-from dicombar.workflows.workers import Workers
+from dicombar.workflows.workers import PATIENCE, Workers
 
 _Check = tuple[Record, Sequence[int]]
 """A file, and the frames to compare with their pixels; with none, it is read afresh."""
@@ -36,6 +36,7 @@ class HitChecker:
     kinds: Sequence[Kind]
     jobs: int | None = None
     fork: bool = True
+    patience: float = PATIENCE
     failures: list[Outcome] = field(default_factory=list)
     """Files and folders that the search must now leave out."""
     gone: int = 0
@@ -67,7 +68,9 @@ class HitChecker:
         return before == (len(self.failures), self.gone, self.refreshed)
 
     def _run(self, checks: list[_Check]) -> None:
-        with Workers(_Rechecker(self.kinds), _crashed, self.jobs, fork=self.fork) as workers:
+        with Workers(
+            _Rechecker(self.kinds), _crashed, self.jobs, fork=self.fork, patience=self.patience
+        ) as workers:
             results = list(workers.map(checks))
         save_results(results, self.index)
         for outcome, *_ in results:

@@ -8,9 +8,8 @@ from dicombar.block import Block, Scheme, StoredRegion
 from dicombar.pixels import Frames, Grey, digest_of
 from dicombar.workflows import deep
 from dicombar.workflows.kinds import computable
-from dicombar.workflows.workers import claim_memory, renew_patience
-
-_BYTES_PER_PIXEL = 16  # a frame and its intermediates
+from dicombar.workflows.opening import decode_frame
+from dicombar.workflows.workers import renew_patience
 
 
 def measure(
@@ -20,7 +19,6 @@ def measure(
     regions: Sequence[StoredRegion] = (),
 ) -> Block:
     """The block of these frames, or of all, and of the regions on them, which are sorted."""
-    claim_memory(frames.shape[0] * frames.shape[1] * _BYTES_PER_PIXEL)
     learned = [kind for kind in kinds if kind.name == deep.NAME]
     region_kinds = [kind for kind in kinds if kind not in learned]
     frame_kinds = [kind for kind in region_kinds if not kind.regions_only]
@@ -29,8 +27,7 @@ def measure(
         on_frame[region.frame].append(region)
     digests, frame_codes, measured, region_codes, crops = [], [], [], [], []
     for number in numbers or range(1, frames.count + 1):
-        renew_patience()
-        grey = frames.grey(number)
+        grey = decode_frame(frames, number)
         digests.append(digest_of(grey))
         frame_codes.append(encode(grey, frame_kinds) if frame_kinds else [])
         if learned:

@@ -8,7 +8,7 @@ from dicombar.block import StoredRegion
 from dicombar.errors import DicombarError, UsageError
 from dicombar.files import DicomFile, StrPath
 from dicombar.pixels import Frames, Grey, Image, Source, count_frames, open_image
-from dicombar.rois import Target, read_mask
+from dicombar.rois import Target
 from dicombar.rois.given import Outline, region_from_outline
 from dicombar.workflows.workers import claim_memory, renew_patience
 
@@ -58,6 +58,8 @@ def draw_region(
 ) -> StoredRegion:
     """A box, a mask or a mask's file, as a region. A NIfTI mask is aligned with `dicom`."""
     if isinstance(outline, str | os.PathLike):
+        from dicombar.rois import read_mask  # which loads Pillow
+
         target = Target(None, dicom, shape, count_frames(dicom)) if dicom else None
         outline = read_mask(outline, shape, frame, target=target)
     return StoredRegion.of(region_from_outline(outline, shape, frame), shape)

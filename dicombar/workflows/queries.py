@@ -16,8 +16,8 @@ from dicombar.workflows import deep
 from dicombar.workflows.examine import identify, readable_block
 from dicombar.workflows.freshness import is_fresh
 from dicombar.workflows.measuring import measure
+from dicombar.workflows.opening import draw_region, opened, path_of, select_frames
 from dicombar.workflows.outcomes import Outcome, Status, outcome_of_crash, outcome_of_error
-from dicombar.workflows.show import draw_region, opened, path_of, select_frames
 from dicombar.workflows.survey import Task, list_files
 from dicombar.workflows.workers import Workers
 

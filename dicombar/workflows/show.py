@@ -14,11 +14,7 @@ from dicombar.pixels import Source
 from dicombar.rois.given import Outline
 from dicombar.workflows.kinds import check_kinds
 from dicombar.workflows.measuring import measure
-from dicombar.workflows.opening import draw_region as draw_region
-from dicombar.workflows.opening import opened as opened
-from dicombar.workflows.opening import path_of as path_of
-from dicombar.workflows.opening import read_grey as read_grey
-from dicombar.workflows.opening import select_frames as select_frames
+from dicombar.workflows.opening import draw_region, opened, path_of, select_frames
 from dicombar.workflows.provenance import Provenance, RegionInfo
 
 

@@ -26,7 +26,7 @@ R = TypeVar("R")
 
 _BATCH = 64  # items; each may hold a file open until the batch is synced
 _TURN = 0.25  # seconds, after which a worker hands back what it has not begun
-_PATIENCE = 600  # seconds of processor time for one item or frame
+PATIENCE = 600  # seconds of processor time for one item or frame
 _allowance: ContextVar[float] = ContextVar("allowance", default=float("inf"))
 _patience: ContextVar[float] = ContextVar("patience", default=0)
 
@@ -78,7 +78,7 @@ class Workers(Generic[T, R]):
         *,
         fork: bool = True,
         tidy: Callable[[list[T]], None] = lambda _: None,
-        patience: float = _PATIENCE,
+        patience: float = PATIENCE,
     ) -> None:
         if jobs is not None and jobs < 1:
             raise UsageError(f"jobs must be 1 or more, not {jobs}")
@@ -176,11 +176,16 @@ class Workers(Generic[T, R]):
 
     def _start(self) -> _Worker:
         context: Any = multiprocessing.get_context("fork" if self._fork else "spawn")
+        if not self._fork and sys.platform != "win32":
+            from multiprocessing import resource_tracker
+
+            resource_tracker.ensure_running()  # started later, it would let Ctrl-C through again
         ours, theirs = context.Pipe()
         others = [worker.pipe for worker in (*self._idle, *self._busy)]
         arguments = self._work, self._patience, theirs, [ours, *others] if self._fork else []
         process = context.Process(target=_serve, args=arguments, daemon=True)
-        process.start()
+        with _ctrl_c_put_off():
+            process.start()
         theirs.close()
         return _Worker(process, ours)
 
@@ -215,6 +220,19 @@ def _serve(
             except DicombarError as error:
                 results = error
             pipe.send(results)
+
+
+@contextlib.contextmanager
+def _ctrl_c_put_off() -> Iterator[None]:
+    """A new process inherits this, and so cannot be interrupted while it loads."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _for_one_turn(batch: list[T]) -> Iterator[T]:

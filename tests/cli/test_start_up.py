@@ -7,7 +7,11 @@ HEAVY = {"pydicom", "pynetdicom", "scipy", "skimage", "nibabel", "torch", "psyco
 
 @pytest.mark.parametrize(
     ("arguments", "also"),
-    [("--help", {"numpy"}), ("tag chest", {"faiss"}), ("find chest/chest-01.dcm chest", set())],
+    [
+        ("--help", {"numpy"}),
+        ("tag chest", {"faiss", "PIL"}),
+        ("find chest/chest-01.dcm chest", set()),
+    ],
 )
 def test_nothing_heavy_is_imported_before_it_is_needed(cli, samples, arguments, also):
     done = cli(*arguments.split(), cwd=samples, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})

@@ -93,3 +93,13 @@ def test_a_decoder_that_crashes_costs_its_own_file(archive, query, fatal):
     assert (len(hits), names(hits.failures)) == (6, [fatal.name])
     with pytest.raises(dicombar.DicombarError, match=r"fatal\.dcm: crashed"):
         dicombar.find(fatal)
+
+
+def test_ctrl_c_spares_a_worker_that_is_still_loading(tmp_path, monkeypatch, capfd):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, sys\nif '--multiprocessing-fork' in sys.argv:\n    os.kill(os.getpid(), 2)\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with Workers(square, crashed, 1, fork=False) as workers:
+        assert list(workers.map([3])) == [9]
+    assert "KeyboardInterrupt" not in capfd.readouterr().err
