@@ -2,6 +2,7 @@
 
 import dataclasses
 import multiprocessing
+import subprocess
 import sys
 
 import pydicom
@@ -89,3 +90,21 @@ def test_a_script_needs_no_main_guard(files, tmp_path):
 def test_it_runs_inside_a_pool_of_the_callers_own(files):
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         assert [each.status for each in pool.apply(dicombar.tag, [files])] == ["tagged"] * 3
+
+
+def test_tagging_does_not_wait_for_the_rest_of_the_api_to_load(samples):
+    code = "import sys, dicombar; dicombar.tag(sys.argv[1]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code, samples / "chest"], text=True)
+    assert {"faiss", "pydicom", "PIL", "dicombar.api.analysis"}.isdisjoint(loaded.split())
+
+
+def test_a_user_without_a_home_is_told_what_to_set(monkeypatch):
+    for name in ("HOME", "XDG_DATA_HOME", "DICOMBAR_INDEX"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("os.getuid", lambda: 987_654)
+    with pytest.raises(UsageError, match="no home folder"):
+        dicombar.forget("a.dcm")
+
+
+def test_the_time_of_a_barcode_is_finer_than_the_clock_tick(samples):
+    assert dicombar.evaluate(samples / "labels.csv", kinds="edge").scores[0].encode_ms > 0.02

@@ -1,14 +1,13 @@
 import contextlib
 import json
 import sys
-from importlib.util import find_spec
 
 import click
 
 from dicombar.cli import options
 from dicombar.cli.output import say
 from dicombar.cli.report import report
-from dicombar.errors import UsageError
+from dicombar.extras import require_extra
 
 
 @click.command("web")
@@ -50,11 +49,7 @@ def command(
       dicombar web
       dicombar web archive/ --port 8042
     """
-    if missing := [name for name in ("flask", "waitress") if find_spec(name) is None]:
-        raise UsageError(
-            f"the page needs the extra web ({', '.join(missing)} not found)",
-            mend='in dicombar\'s source folder, run pip install ".[web]"',
-        )
+    require_extra("web", "the page")
     from dicombar.files import resolve_roots
     from dicombar.web.gallery import Gallery
     from dicombar.web.server import Server

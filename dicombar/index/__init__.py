@@ -6,12 +6,10 @@
 
 import os
 import re
-from importlib.util import find_spec
 
-import platformdirs
-
-from dicombar.errors import UsageError
+from dicombar.extras import require_extra
 from dicombar.files import StrPath
+from dicombar.files.places import user_folder
 from dicombar.index.embedded import EmbeddedIndex
 from dicombar.index.interface import Index
 from dicombar.index.model import (
@@ -53,15 +51,10 @@ def open_index(location: StrPath | None = None) -> Index:
 
     A `postgresql://` URL names a shared index, whose server is first asked at the first call.
     """
-    location = location or os.environ.get("DICOMBAR_INDEX")
-    location = location or platformdirs.user_data_dir("dicombar", appauthor=False)
+    location = location or os.environ.get("DICOMBAR_INDEX") or user_folder("data")
     if not _MEANS_A_SERVER.search(location := os.fspath(location)):
         return EmbeddedIndex(os.path.abspath(os.path.expanduser(location)))
-    if not find_spec("psycopg"):
-        raise UsageError(
-            "an index on a server needs the extra postgres (psycopg not found)",
-            mend='in dicombar\'s source folder, run pip install ".[postgres]"',
-        )
+    require_extra("postgres", "an index on a server")
     from dicombar.index.postgres import PostgresIndex
 
     return PostgresIndex(location)

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 from numpy.typing import NDArray
 
 from dicombar.errors import DicombarError
+from dicombar.files.places import user_folder
 
 _PATIENCE = 120  # seconds to wait for another writer
 
@@ -18,7 +18,7 @@ _PATIENCE = 120  # seconds to wait for another writer
 def cache_folder() -> Path:
     """DICOMBAR_CACHE, else the user's cache folder. It is made if new."""
     named = os.environ.get("DICOMBAR_CACHE")
-    folder = Path(named or platformdirs.user_cache_dir("dicombar", appauthor=False)).expanduser()
+    folder = Path(named or user_folder("cache")).expanduser()
     folder.mkdir(0o700, parents=True, exist_ok=True)
     return folder
 
@@ -61,7 +61,7 @@ class FeatureCache:
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         with (
             explaining(self.path),
-            contextlib.closing(sqlite3.connect(self.path, _PATIENCE)) as connection,
+            contextlib.closing(sqlite3.connect(self.path, timeout=_PATIENCE)) as connection,
             connection,
         ):
             connection.execute(

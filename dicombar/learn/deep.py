@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicombar.errors import UsageError
-from dicombar.learn import require_extra
+from dicombar.extras import require_extra
 from dicombar.learn.deep_centre import CENTRE
 from dicombar.pixels import Grey
 
@@ -63,7 +63,7 @@ def projection() -> NDArray[np.float64]:
 @functools.cache
 def load_network() -> "Encoder":
     """DINOv2-small, with exactly the weights that `VERSION` names."""
-    require_extra("the kind deep")
+    require_extra("ml", "the kind deep")
     from dicombar.learn.encoders import WEIGHTS, load_encoder
 
     folder = os.environ.get(_FOLDER_VARIABLE) or _download()

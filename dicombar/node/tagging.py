@@ -8,10 +8,12 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from dicombar.extras import require_extra
 from dicombar.node.isolated import NOT_INDEXED, TagWork, size_of
 from dicombar.node.ledger import Entry, Ledger, LedgerError
 from dicombar.node.report import Counts, cause_of, log, without_details
 from dicombar.node.settings import Settings
+from dicombar.workflows import deep
 from dicombar.workflows.captioner import open_captioner
 from dicombar.workflows.catalog import Catalog
 from dicombar.workflows.kinds import jobs_for, kinds_to_store
@@ -28,8 +30,10 @@ _COUNTED_AS = {Status.TAGGED: "tagged", Status.UNCHANGED: "tagged", Status.SKIPP
 
 
 def make_tagger(settings: Settings) -> Tagger:
+    if deep.is_among(kinds := kinds_to_store(settings.kind)):
+        require_extra("ml", "the kind deep")
     return Tagger(
-        kinds_to_store(settings.kind),
+        kinds,
         catalog=Catalog(names=settings.roi_names),
         captioner=open_captioner(settings.keywords, settings.concepts),
     )

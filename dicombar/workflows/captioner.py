@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from dicombar.block import Block, Keywords, read_block
 from dicombar.errors import UsageError
+from dicombar.extras import require_extra
 from dicombar.files import StrPath
 from dicombar.pixels import Frames, Grey, open_image
 from dicombar.workflows.batching import Batched
@@ -58,11 +59,10 @@ def open_captioner(model: StrPath | None, concepts: StrPath | None = None) -> Ca
         if concepts is not None:
             raise UsageError("concepts are matched to keywords", mend="name a keyword model too")
         return None
-    from dicombar.learn import require_extra
     from dicombar.learn.concepts import open_concepts
     from dicombar.learn.keywords import model_id
 
-    require_extra("generating keywords")
+    require_extra("ml", "generating keywords")
     table = None if concepts is None else os.path.abspath(concepts)
     return Captioner(os.path.abspath(model), table, f"{model_id(model)}+{open_concepts(table).id}")
 

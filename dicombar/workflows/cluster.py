@@ -5,7 +5,8 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, Self, TypeVar
 
-from dicombar.errors import DicombarError, UsageError
+from dicombar.errors import DicombarError
+from dicombar.extras import require_extra
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -25,10 +26,9 @@ class Cluster(Generic[T, R]):
     def __init__(
         self, work: Callable[[Iterable[T]], list[R]], crashed: Callable[[T, str], R], address: str
     ) -> None:
-        try:
-            import distributed
-        except ImportError:
-            raise UsageError("a scheduler needs Dask", mend='pip install ".[dask]"') from None
+        require_extra("dask", "a scheduler")
+        import distributed
+
         self._dask: Any = distributed
         self._address, self._crashed = address, crashed
         try:

@@ -7,10 +7,9 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-import platformdirs
-
 from dicombar.files import make_folders, stamp_of
 from dicombar.files.discover import THUMBNAIL_SUFFIX
+from dicombar.files.places import user_folder
 from dicombar.index import Index, key_of
 
 
@@ -21,7 +20,7 @@ class Thumbnails:
         if os.path.isdir(index.location):
             self.folder = Path(index.location, "thumbnails")
         else:
-            cache = platformdirs.user_cache_dir("dicombar", appauthor=False)
+            cache = user_folder("cache")
             self.folder = Path(cache, "thumbnails", _digest(index.location))
 
     def get(self, path: str, variant: str, draw: Callable[[], bytes]) -> bytes:

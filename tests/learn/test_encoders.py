@@ -9,7 +9,7 @@ import timm
 import torch
 
 from dicombar.errors import DicombarError, UsageError
-from dicombar.learn import require_extra
+from dicombar.extras import require_extra
 from dicombar.learn.encoders import Encoder, load_encoder
 from dicombar.learn.squares import to_square
 
@@ -23,10 +23,10 @@ def count_images(encoder):
 
 
 def test_a_missing_extra_names_its_command(monkeypatch):
-    require_extra("a test")
+    require_extra("ml", "a test")
     monkeypatch.setitem(sys.modules, "timm", None)
     with pytest.raises(UsageError, match=r'timm not found.*pip install "\.\[ml\]"'):
-        require_extra("a test")
+        require_extra("ml", "a test")
 
 
 def test_a_square_ignores_the_depth_and_a_bright_speck():

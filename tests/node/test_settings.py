@@ -1,5 +1,6 @@
 import dataclasses
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from dicombar.cli.serve import command
 from dicombar.errors import UsageError
 from dicombar.node.settings import Settings, load_settings
+from dicombar.node.tagging import make_tagger
 
 MANUAL = (Path(__file__).parents[2] / "docs/node.md").read_text()
 
@@ -68,3 +70,9 @@ def test_the_manuals_config_file_loads(tmp_path):
 def test_a_file_without_end_is_refused():
     with pytest.raises(UsageError, match="/dev/zero: past a limit"):
         load_settings("/dev/zero", {})
+
+
+def test_a_missing_extra_is_named_at_the_start(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "timm", None)
+    with pytest.raises(UsageError, match="the kind deep needs the extra ml"):
+        make_tagger(load_settings(None, {"store": str(tmp_path), "kind": ["deep"]}))

@@ -10,7 +10,7 @@ for each axis of the labels gives its class.
 import os
 from typing import TYPE_CHECKING
 
-from dicombar.learn import require_extra
+from dicombar.extras import require_extra
 
 if TYPE_CHECKING:
     from dicombar.learn.classifiers.model import Classifier
@@ -20,7 +20,7 @@ __all__ = ["load_classifier"]
 
 def load_classifier(folder: str | os.PathLike[str]) -> "Classifier":
     """Read a folder that `dicombar classify train` wrote."""
-    require_extra("a classifier")
+    require_extra("ml", "a classifier")
     from dicombar.learn.classifiers.folder import load
 
     return load(folder)

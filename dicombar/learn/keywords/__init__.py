@@ -6,8 +6,8 @@
 
 from typing import TYPE_CHECKING
 
+from dicombar.extras import require_extra
 from dicombar.files import StrPath
-from dicombar.learn import require_extra
 from dicombar.learn.keywords.manifest import read_manifest
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def model_id(folder: StrPath) -> str:
 
 
 def load_model(folder: StrPath) -> "KeywordModel":
-    require_extra("generating keywords")
+    require_extra("ml", "generating keywords")
     from dicombar.learn.keywords.model import KeywordModel
 
     return KeywordModel.load(folder)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from dicombar.errors import UsageError
+from dicombar.extras import require_extra
 from dicombar.files import StrPath
-from dicombar.learn import require_extra
 
 if TYPE_CHECKING:
     from dicombar.learn.classifiers.features import Describer
@@ -22,7 +22,7 @@ def check_methods(methods: Sequence[str], keywords: StrPath | None) -> None:
             raise UsageError(f"there is no classifier {method!r}", mend=mend)
     if keywords is not None and set(methods).isdisjoint(PAPER):
         raise UsageError("the linear classifier uses no keywords", mend="choose forest or svm")
-    require_extra("a classifier")
+    require_extra("ml", "a classifier")
 
 
 def describer_for(methods: Sequence[str], keywords: StrPath | None) -> "Describer":

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dicombar.errors import UsageError
+from dicombar.extras import require_extra
 from dicombar.files import StrPath
-from dicombar.learn import require_extra
 from dicombar.learn.keywords.manifest import CHECKPOINT, DRAFT, MANIFEST
 from dicombar.learn.keywords.settings import KeywordSettings, Progress
 from dicombar.workflows.evaluation.labels import Example, read_labels
@@ -52,7 +52,7 @@ def train_keywords(
     A row that cannot be used raises nothing: `left_out` says why.
     """
     settings, progress = settings or KeywordSettings(), progress or Progress()
-    require_extra("training a keyword model")
+    require_extra("ml", "training a keyword model")
     _check_output(Path(output), overwrite)
     # An archive with captions for only some of its images is usual, and no failure.
     examples, unusable = read_labels(labels, "caption", regions=False, unlabelled=Status.SKIPPED)
