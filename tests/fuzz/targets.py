@@ -12,12 +12,23 @@ from PIL import Image
 from pydicom import uid
 
 from dicombar.block import Block, Keywords, Scheme, StoredRegion, pack, unpack
-from dicombar.block.slots import content_digest, plan_block, read_block
+from dicombar.block.slots import content_digest, plan_block, plan_filling, read_block
 from dicombar.files import DicomFile, edited_file
-from dicombar.pixels import DicomFrames
+from dicombar.node.meta import Meta
+from dicombar.node.room import with_room
+from dicombar.pixels import DicomFrames, count_frames
 from dicombar.rois import Target, open_source, open_table, overlay_regions
 from dicombar.workflows.evaluation.labels import read_labels
-from tests.builders import colour_picture, item_of, new_dataset, picture, to_bytes
+from tests.builders import (
+    before_pixels,
+    colour_picture,
+    data_set_of,
+    element,
+    item_of,
+    new_dataset,
+    picture,
+    to_bytes,
+)
 
 SAMPLES = Path(__file__).resolve().parents[2] / "sample_dicom"
 SHAPE = (8, 6)
@@ -74,6 +85,23 @@ def image_seeds():
         new_dataset(picture(0, SHAPE, 255), syntax=uid.JPEGBaseline8Bit, streams=[jpeg.getvalue()]),
     ]
     return list(map(to_bytes, [*datasets, palette, overlaid, rle]))
+
+
+def room(data, folder):
+    """Whatever the node is sent, taking the room out again gives back those bytes."""
+    meta = Meta(uid.CTImageStorage, "1.2", uid.ExplicitVRLittleEndian)
+    stored = b"".join(with_room(meta, [data], [_SCHEME]))
+    if stored != meta.encode() + data:
+        dicom = DicomFile(io.BytesIO(stored))
+        frames = count_frames(dicom)
+        assert plan_filling(dicom, Block(BLOCK.digests * frames, {_SCHEME: b"ab" * frames}))
+        assert b"".join(edited_file(dicom, plan_block(dicom, None))) == meta.encode() + data
+
+
+def room_seeds():
+    vendor = element(0x00710000, "UL", bytes(4)) + element(0x00710010, "LO", b"VENDOR")
+    files = image_seeds()
+    return list(map(data_set_of, [*files, before_pixels(files[0], vendor)]))
 
 
 def block(data, folder):
@@ -146,6 +174,7 @@ def _place(source, target):
 
 TARGETS = {
     "image": (image, image_seeds),
+    "room": (room, room_seeds),
     "block": (block, block_seeds),
     "regions": (regions, regions_seeds),
     "objects": (objects, objects_seeds),
