@@ -4,6 +4,7 @@ Each frame and each region has a slot, the same in every column. A column is cut
 fixed size, each a blob that is written in place, in the transaction that writes the row.
 """
 
+import functools
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -123,6 +124,7 @@ class Columns:
         return self._connection.execute(insert, (segment, name, size)).lastrowid or 0
 
 
+@functools.cache
 def _dtype_of(name: str) -> np.dtype[Any]:
     family = name.partition(" ")[0]
     return np.dtype((np.uint8, STRIP) if family == "code" else _TYPES.get(family, "<u8"))

@@ -14,13 +14,18 @@ def distances_between(
     queries: Sequence[NDArray[np.uint8]], codes: Sequence[NDArray[np.uint8]]
 ) -> NDArray[np.int32]:
     """Queries × codes, summed over strips. A strip is C-contiguous, with a row for each barcode."""
-    total = np.zeros((len(queries[0]), len(codes[0])), np.int32)
-    part = np.empty_like(total)
-    for left, right in zip(queries, codes, strict=True):
-        pointers = faiss.swig_ptr(left), faiss.swig_ptr(right)
-        faiss.hammings(*pointers, len(left), len(right), left.shape[1], faiss.swig_ptr(part))
+    parts = map(_distances, queries, codes)
+    total = next(parts)
+    for part in parts:
         total += part
     return total
+
+
+def _distances(left: NDArray[np.uint8], right: NDArray[np.uint8]) -> NDArray[np.int32]:
+    found = np.empty((len(left), len(right)), np.int32)
+    pointers = faiss.swig_ptr(left), faiss.swig_ptr(right)
+    faiss.hammings(*pointers, len(left), len(right), left.shape[1], faiss.swig_ptr(found))
+    return found
 
 
 class Leaders:
@@ -38,7 +43,9 @@ class Leaders:
         ]
 
     def offer(self, distances: NDArray[np.int32], slots: NDArray[np.int64]) -> None:
-        rows = np.flatnonzero(distances.min(axis=1) <= self._limits)
+        [rows] = (distances.min(axis=1) <= self._limits).nonzero()
+        if not len(rows):
+            return
         if self._smallest.shape[1] < self._k:
             wider = min(len(slots), self._k - self._smallest.shape[1])
             self._smallest = np.pad(self._smallest, ((0, 0), (0, wider)), constant_values=FAR - 1)

@@ -19,12 +19,14 @@ from dicombar.index.rows import Rows
 from dicombar.index.selection import Selection
 
 _PROBES_AT_ONCE = 16  # so that their distances to one segment stay in the cache
+_SEGMENTS_AT_ONCE = 32
 _FAR16 = 2**16 - 1  # FAR, in a table that is kept small
 
 
 class _Segment(NamedTuple):
     """The searchable slots of a segment, and their values in the columns that the search reads."""
 
+    number: int
     slots: NDArray[np.int64]
     columns: dict[str, NDArray[Any]]
 
@@ -49,6 +51,7 @@ class _Probes:
         }
         own = [(n, slot) for n, p in enumerate(probes) for slot in rows.slots_of(p.not_paths)]
         self._own_rows, self._own_slots = np.array(own, np.int64).reshape(-1, 2).T
+        self._own_segments = set((self._own_slots // SEGMENT).tolist())
         self.columns = {*self._strips, *self._keys}
 
     def distances_to(self, segment: _Segment) -> NDArray[np.int32]:
@@ -56,9 +59,10 @@ class _Probes:
         distances = distances_between(list(self._strips.values()), codes)
         for name, keys in self._keys.items():
             distances[segment.columns[name] == keys] = FAR
-        at = np.searchsorted(segment.slots, self._own_slots).clip(max=len(segment.slots) - 1)
-        here = segment.slots[at] == self._own_slots
-        distances[self._own_rows[here], at[here]] = FAR
+        if segment.number in self._own_segments:
+            at = np.searchsorted(segment.slots, self._own_slots).clip(max=len(segment.slots) - 1)
+            here = segment.slots[at] == self._own_slots
+            distances[self._own_rows[here], at[here]] = FAR
         return distances
 
 
@@ -128,13 +132,20 @@ class Scan:
         ]
 
     def _segments(self, names: set[str]) -> Iterator[_Segment]:
-        for segment in self._selection.segments():
-            offsets = np.flatnonzero(self._selection.searchable(segment, self._schemes))
-            if len(offsets):
-                # A slice copies nothing, and most segments have no gaps.
-                gapless = offsets[-1] - offsets[0] + 1 == len(offsets)
-                part = slice(offsets[0], offsets[-1] + 1) if gapless else offsets
-                columns = {
-                    name: self._selection.columns.read(segment, name)[part] for name in names
-                }
-                yield _Segment(offsets + segment * SEGMENT, columns)
+        segments, selection = self._selection.segments(), self._selection
+        for start in range(0, len(segments), _SEGMENTS_AT_ONCE):
+            # Chosen ahead, since each segment's barcodes push all else out of the cache.
+            chosen = [self._choose(n) for n in segments[start : start + _SEGMENTS_AT_ONCE]]
+            for number, slots, part in filter(None, chosen):
+                columns = {name: selection.columns.read(number, name)[part] for name in names}
+                yield _Segment(number, slots, columns)
+
+    def _choose(self, segment: int) -> tuple[int, NDArray[np.int64], slice | NDArray[Any]] | None:
+        """The segment's searchable slots, and what picks them out of a column."""
+        [offsets] = self._selection.searchable(segment, self._schemes).nonzero()
+        if not len(offsets):
+            return None
+        first, last = int(offsets[0]), int(offsets[-1])
+        # A slice copies nothing, and most segments have no gaps.
+        part = slice(first, last + 1) if last - first + 1 == len(offsets) else offsets
+        return segment, offsets + segment * SEGMENT, part

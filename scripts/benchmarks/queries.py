@@ -1,12 +1,16 @@
 """`find` with 1,000 queries, beside a script of pydicom, scikit-image and a faiss flat index."""
 
 import shutil
+import statistics
 import sys
-import time
+import timeit
+from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import faiss
 import numpy as np
+from numpy.typing import NDArray
 
 from dicombar.block import Scheme
 from dicombar.index import Probe, Scope, open_index
@@ -52,23 +56,24 @@ def run(bench: Bench) -> Table:
         "`find`, whole process", seconds["dicombar"], "the script", seconds["script"], faster=2
     )
 
-    scheme = Scheme.of(kind_named("rbc8"))
     for number in (1, queries):
-        codes = random.integers(0, 256, (number, 128), np.uint8)
-        with open_index(bench.index) as index:
-            probes = [Probe((code.tobytes(),)) for code in codes]
-            index.nearest(probes[:1], [scheme], Scope(), _K)
-            started = time.perf_counter()
-            index.nearest(probes, [scheme], Scope(), _K)
-            between = time.perf_counter()
-        flat.search(codes, _K)
-        what = f"the scan alone, from the index's file, {number:,} at once"
-        table.compare(
-            what,
-            between - started,
-            "faiss flat, in memory",
-            time.perf_counter() - between,
-            within=1,
-        )
+        _compare_scans(bench, table, saved, random.integers(0, 256, (number, 128), np.uint8))
     shutil.rmtree(tagged)
     return table
+
+
+def _compare_scans(bench: Bench, table: Table, saved: Path, codes: NDArray[np.uint8]) -> None:
+    flat, scheme = faiss.read_index_binary(str(saved)), Scheme.of(kind_named("rbc8"))
+    probes = [Probe((code.tobytes(),)) for code in codes]
+
+    def median(search: Callable[[], object]) -> float:
+        return statistics.median(timeit.repeat(search, number=1, repeat=bench.repeats))
+
+    with open_index(bench.index) as index:
+        index.nearest(probes[:1], [scheme], Scope(), _K)
+        ours = median(lambda: index.nearest(probes, [scheme], Scope(), _K))
+    what = f"the scan alone, from the index's file, {len(codes):,} at once"
+    in_memory = median(lambda: flat.search(codes, _K))
+    table.compare(what, ours, "faiss flat, in memory", in_memory, within=1)
+    from_file = median(lambda: faiss.read_index_binary(str(saved)).search(codes, _K))
+    table.compare(what, ours, "faiss flat, from its file", from_file)
