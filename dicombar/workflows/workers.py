@@ -180,6 +180,8 @@ class Workers(Generic[T, R]):
             from multiprocessing import resource_tracker
 
             resource_tracker.ensure_running()  # started later, it would let Ctrl-C through again
+        if self._fork and "torch" in sys.modules:
+            _dismiss_openmp_threads()
         ours, theirs = context.Pipe()
         others = [worker.pipe for worker in (*self._idle, *self._busy)]
         arguments = self._work, self._patience, theirs, [ours, *others] if self._fork else []
@@ -220,6 +222,15 @@ def _serve(
             except DicombarError as error:
                 results = error
             pipe.send(results)
+
+
+def _dismiss_openmp_threads() -> None:
+    """A forked process would wait for ever for those that torch left. Each side starts new ones."""
+    from threadpoolctl import ThreadpoolController
+
+    for library in ThreadpoolController().select(user_api="openmp").lib_controllers:
+        if pause := getattr(library.dynlib, "omp_pause_resource_all", None):  # OpenMP 5
+            pause(1)  # omp_pause_soft, which keeps the settings
 
 
 @contextlib.contextmanager
