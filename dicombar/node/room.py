@@ -16,6 +16,7 @@ from pydicom.uid import DeflatedExplicitVRLittleEndian, UncompressedTransferSynt
 from dicombar.block import Scheme, has_room, plan_block, plan_room
 from dicombar.errors import DicombarError
 from dicombar.files import DicomFile, Replacements, edited_file, open_dicom, stamp_of
+from dicombar.files.elements import PIXEL_GROUP
 from dicombar.files.protection import MAC_PARAMETERS
 from dicombar.node.meta import Meta
 from dicombar.pixels import count_frames, is_decodable
@@ -27,7 +28,6 @@ from dicombar.workflows.tag import Tagger
 _HEAD = 2**17  # bytes; an image with a longer header gets no room
 _MOST_FRAMES = 10_000  # so that a header's claim alone cannot cost much
 _NATIVE = set(UncompressedTransferSyntaxes) - {DeflatedExplicitVRLittleEndian}
-_PIXEL_GROUP = 0x7FE0
 
 
 def schemes_to_reserve(tagger: Tagger) -> list[Scheme]:
@@ -76,7 +76,7 @@ def _will_be_tagged(dicom: DicomFile) -> bool:
     following = dicom.read(dicom.end, 8)
     return (
         len(following) == 8
-        and dicom.encoding.bare_header.unpack(following)[0] == _PIXEL_GROUP
+        and dicom.encoding.bare_header.unpack(following)[0] == PIXEL_GROUP
         and MAC_PARAMETERS not in dicom.spans
         and 0 < count_frames(dicom) <= _MOST_FRAMES
     )

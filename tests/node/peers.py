@@ -21,6 +21,7 @@ import dicombar
 from dicombar.node.link import Link, Pdu
 from dicombar.node.messages import decode_command, store_request
 from dicombar.node.negotiation import Context, propose, read_answer
+from tests import builders
 
 CT, EXPLICIT, IMPLICIT = uid.CTImageStorage, uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian
 PATIENT = "Secret^Patient"
@@ -58,8 +59,7 @@ def write_images(folder, seeds, size=64):
 
 
 def data_set_of(path):
-    content = Path(path).read_bytes()
-    return content[144 + int.from_bytes(content[140:144], "little") :]
+    return builders.data_set_of(Path(path).read_bytes())
 
 
 def is_tagged(source):
