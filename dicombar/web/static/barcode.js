@@ -19,7 +19,7 @@ export function barcode(hex, other = hex) {
     width: BITS_PER_LINE,
     height: Math.ceil(bits.length / BITS_PER_LINE),
     role: "img",
-    "aria-label": "Barcode",
+    "aria-label": "Pattern of bits",
   });
   const pen = canvas.getContext("2d");
   bits.forEach((bit, n) => {
