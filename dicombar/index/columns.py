@@ -2,6 +2,7 @@
 
 Each frame and each region has a slot, the same in every column. A column is cut into segments of
 fixed size, each a blob that is written in place, in the transaction that writes the row.
+Each blob has a checksum, because SQLite does not notice damage to what its pages hold.
 """
 
 import functools
@@ -10,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from dicombar.block import Scheme
@@ -23,7 +25,7 @@ VACANT, IMAGE, BLANK_IMAGE, REGION, BLANK_REGION = range(5)
 """The values of the column `role`."""
 
 _TYPES = {"role": "u1", "has": "u1", "folder": "<u4"}
-_GREATEST = {"role": BLANK_REGION, "has": 1}
+_AT = "WHERE segment = ?1 AND name = ?2"
 
 
 def strips_of(codes: bytes, scheme: Scheme) -> Iterator[tuple[str, NDArray[np.uint8]]]:
@@ -47,20 +49,14 @@ class Columns:
         self._connection = connection
 
     def segments(self) -> list[int]:
-        query = "SELECT segment FROM columns WHERE name = 'role' ORDER BY segment"
+        # From both tables, so that a segment which one has lost is missed when it is read.
+        query = """SELECT segment FROM columns WHERE name = 'role'
+                   UNION SELECT segment FROM checksums WHERE name = 'role' ORDER BY segment"""
         return [segment for (segment,) in self._connection.execute(query)]
 
     def read(self, segment: int, name: str) -> NDArray[Any]:
         """A value for each slot of the segment, or a row of bytes. What is unwritten is zero."""
-        dtype = _dtype_of(name)
-        if (row := self._row_of(segment, name)) is None:
-            return np.zeros(SEGMENT, dtype)
-        with self._connection.blobopen("columns", "data", row, readonly=True) as blob:
-            values = np.frombuffer(blob.read(), dtype)
-        # Garbage in these would hide images from a search without a word.
-        if (most := _GREATEST.get(name.partition(" ")[0])) and values.max() > most:
-            raise sqlite3.DatabaseError(f"the column {name!r} holds garbage")
-        return values
+        return np.frombuffer(self._load(segment, name)[1], _dtype_of(name))
 
     def append(self, first: int, records: Sequence[Record], folders: Sequence[int]) -> None:
         """Fill the slots from `first` on. Every column is written, since slots are used again."""
@@ -101,23 +97,42 @@ class Columns:
             if roles.any():
                 self._write("role", segment * SEGMENT, roles)
             else:
-                self._connection.execute("DELETE FROM columns WHERE segment = ?", (segment,))
+                for table in ("columns", "checksums"):
+                    self._connection.execute(f"DELETE FROM {table} WHERE segment = ?", (segment,))
+
+    def add_checksums(self) -> None:
+        for segment, name, data in self._connection.execute("SELECT * FROM columns"):
+            self._seal(segment, name, data)
 
     def _write(self, name: str, first: int, values: NDArray[Any]) -> None:
         width = _dtype_of(name).itemsize
         while len(values):
             segment, offset = divmod(first, SEGMENT)
             part, values = values[: SEGMENT - offset], values[SEGMENT - offset :]
-            row = self._row_of(segment, name) or self._add(segment, name, SEGMENT * width)
+            row, data = self._load(segment, name)  # or the new checksum would cover old damage
+            row = row or self._add(segment, name, len(data))
             with self._connection.blobopen("columns", "data", row) as blob:
                 blob.seek(offset * width)
                 blob.write(part.tobytes())
+                blob.seek(0)
+                self._seal(segment, name, blob.read())
             first += len(part)
 
-    def _row_of(self, segment: int, name: str) -> int | None:
-        query = "SELECT rowid FROM columns WHERE segment = ? AND name = ?"
-        found = self._connection.execute(query, (segment, name)).fetchone()
-        return found[0] if found else None
+    def _load(self, segment: int, name: str) -> tuple[int | None, bytes]:
+        """The row that holds this segment of the column, if any, and its bytes."""
+        query = f"SELECT (SELECT rowid FROM columns {_AT}), (SELECT checksum FROM checksums {_AT})"
+        row, checksum = self._connection.execute(query, (segment, name)).fetchone()
+        if row is None and checksum is None:
+            return None, bytes(SEGMENT * _dtype_of(name).itemsize)
+        if row is not None:
+            with self._connection.blobopen("columns", "data", row, readonly=True) as blob:
+                if xxhash.xxh3_64_digest(data := blob.read()) == checksum:
+                    return row, data
+        raise sqlite3.DatabaseError(f"the column {name!r} does not match its checksum")
+
+    def _seal(self, segment: int, name: str, data: bytes) -> None:
+        values = segment, name, xxhash.xxh3_64_digest(data)
+        self._connection.execute("REPLACE INTO checksums VALUES (?, ?, ?)", values)
 
     def _add(self, segment: int, name: str, size: int) -> int:
         insert = "INSERT INTO columns VALUES (?, ?, zeroblob(?))"

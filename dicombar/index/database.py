@@ -1,4 +1,4 @@
-"""The embedded index's SQLite file: its schema, its permissions and its transactions."""
+"""The embedded index's SQLite file: its permissions and its transactions."""
 
 import contextlib
 import os
@@ -8,41 +8,11 @@ from collections.abc import Iterator
 
 from dicombar.errors import BlockError, IndexAccessError
 from dicombar.files.discover import INDEX_FILE
-
-FORMAT_VERSION = 1
+from dicombar.index.schema import FORMAT_VERSION, upgrade, version_of
 
 _PATIENCE = 120  # seconds to wait for another writer
 _SIGNS_OF_GARBAGE = (BlockError, ValueError, TypeError, LookupError, AttributeError, AssertionError)
 """SQLite checks how its pages are linked, not what they hold: garbage there fails in our code."""
-
-_SCHEMA = f"""
-CREATE TABLE folders (id INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB NOT NULL UNIQUE);
-CREATE TABLE mount_points (path BLOB PRIMARY KEY);
-CREATE TABLE files (
-    slot INTEGER PRIMARY KEY,  -- the first of the file's run of slots in the columns
-    slots INTEGER NOT NULL,
-    folder INTEGER NOT NULL,
-    name BLOB NOT NULL,
-    stamp TEXT NOT NULL, state INTEGER NOT NULL, reason TEXT NOT NULL, contents TEXT NOT NULL,
-    unchecked BLOB NOT NULL, placed TEXT NOT NULL,
-    modality TEXT NOT NULL, patient TEXT NOT NULL,
-    study TEXT NOT NULL, series TEXT NOT NULL, instance TEXT NOT NULL,
-    frame_of_reference TEXT NOT NULL,
-    block BLOB,
-    UNIQUE (folder, name)
-);
-CREATE INDEX files_without_barcodes ON files (folder, state) WHERE state > 3;
-CREATE TABLE sources (path BLOB PRIMARY KEY, owner TEXT NOT NULL, record TEXT NOT NULL);
-CREATE INDEX sources_by_owner ON sources (owner);
-CREATE TABLE terms (
-    term TEXT NOT NULL, slot INTEGER NOT NULL, slots INTEGER NOT NULL, PRIMARY KEY (term, slot)
-) WITHOUT ROWID;
-CREATE INDEX terms_by_slot ON terms (slot);
-CREATE TABLE columns (
-    segment INTEGER NOT NULL, name TEXT NOT NULL, data BLOB NOT NULL, UNIQUE (segment, name)
-);
-PRAGMA user_version = {FORMAT_VERSION}
-"""
 
 
 class Database:
@@ -61,8 +31,8 @@ class Database:
                 "PRAGMA page_size = 16384; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32768;"
                 "PRAGMA journal_size_limit = 67108864; PRAGMA mmap_size = 2147418112"
             )
-            if self._version() != FORMAT_VERSION:
-                self._create()
+            if version_of(self._connection) != FORMAT_VERSION:
+                self._upgrade()
 
     def close(self) -> None:
         self._connection.close()
@@ -73,11 +43,8 @@ class Database:
             self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield self._connection
 
-    def _version(self) -> int:
-        return int(self._connection.execute("PRAGMA user_version").fetchone()[0])
-
-    def _create(self) -> None:
-        if self._version() > FORMAT_VERSION:
+    def _upgrade(self) -> None:
+        if version_of(self._connection) > FORMAT_VERSION:
             raise IndexAccessError("made by a later release", self.path, "upgrade dicombar")
         deadline = time.monotonic() + _PATIENCE
         while True:  # this one statement reports "busy" at once instead of waiting
@@ -89,9 +56,7 @@ class Database:
                     raise
                 time.sleep(0.01)
         with self.transaction(write=True) as connection:
-            if not self._version():
-                for statement in _SCHEMA.split(";"):
-                    connection.execute(statement)
+            upgrade(connection)
 
     @contextlib.contextmanager
     def _explaining(self) -> Iterator[None]:

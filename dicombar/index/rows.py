@@ -4,8 +4,10 @@ import json
 import os
 import sqlite3
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
+
+import xxhash
 
 from dicombar.index.columns import Columns, slots_for
 from dicombar.index.model import Record, SourceRecord, State, Summary
@@ -19,7 +21,10 @@ from dicombar.index.packing import (
     to_row,
 )
 
-_SELECT = f"SELECT path, name, {', '.join(FIELDS)} FROM files JOIN folders ON folders.id = folder"
+_Row = tuple[Any, ...]
+"""A file's first slot, number of slots, folder, name and `FIELDS`: what its checksum covers."""
+
+_ROW = f"slot, slots, (SELECT path FROM folders WHERE id = folder), name, {', '.join(FIELDS)}"
 _FILE_NAMES = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _IN = "WHERE folder = (SELECT id FROM folders WHERE path = ?)"
 _AT_PATH = "folder = (SELECT id FROM folders WHERE path = ?) AND name = ?"
@@ -34,35 +39,31 @@ class Rows:
         self._connection = connection
 
     def put(self, records: Sequence[Record]) -> None:
-        folder_ids: dict[bytes, int] = {}
-        new, rows, freed = [], [], []
+        new, rows, kept, freed = [], [], [], []
         for record in {record.path: record for record in records}.values():
-            folder, name = split_path(record.path)
-            if folder not in folder_ids:
-                folder_ids[folder] = self._ensure_folder(folder)
-            row = (folder_ids[folder], name, *to_row(record))
-            query = "SELECT * FROM files WHERE folder = ? AND name = ?"
-            old = self._execute(query, row[:2]).fetchone()
+            row = (*split_path(record.path), *to_row(record))
+            old = next(self._select(_AT_PATH, row[:2]), None)
             if old and old[SEARCHED] == row[SEARCHED]:
-                self._execute(f"REPLACE INTO files VALUES ({_marks(old)})", (*old[:2], *row))
+                kept.append((*old[:2], *row))
                 continue
             if old:
-                freed.append(old[:2])
+                freed.append(old)
             new.append(record)
             rows.append(row)
+        self._store(kept)
         self._drop(freed)
         if new:
             self._append(new, rows)
 
     def remove(self, paths: Iterable[str]) -> list[str]:
-        select = "SELECT slot, slots, path, name FROM files JOIN folders ON folders.id = folder"
-        found: set[tuple[int, int, bytes, bytes]] = set()
+        below = f"folder IN (SELECT id FROM folders WHERE {_AT_OR_BELOW})"
+        found: set[_Row] = set()
         for path in paths:
-            found.update(self._execute(f"{select} WHERE {_AT_PATH}", split_path(path)))
-            found.update(self._execute(f"{select} WHERE {_AT_OR_BELOW}", bounds_of(path)))
+            found.update(row[:4] for row in self._select(_AT_PATH, split_path(path)))
+            found.update(row[:4] for row in self._select(below, bounds_of(path)))
             for table in ("mount_points", "sources"):
                 self._execute(f"DELETE FROM {table} WHERE {_AT_OR_BELOW}", bounds_of(path))
-        self._drop([row[:2] for row in found])
+        self._drop(found)
         self._connection.executemany(
             """DELETE FROM folders
                WHERE path = ? AND NOT EXISTS (SELECT 1 FROM files WHERE folder = id)""",
@@ -70,14 +71,17 @@ class Rows:
         )
         return sorted(join_path(*row[2:]) for row in found)
 
+    def add_checksums(self) -> None:
+        self._connection.create_function("checksum_of", -1, lambda *row: _checksum_of(row))
+        self._execute(f"UPDATE files SET checksum = checksum_of({_ROW})")
+
     def get(self, path: str) -> Record | None:
-        row = self._execute(f"{_SELECT} WHERE {_AT_PATH}", split_path(path)).fetchone()
-        return _from_row(row) if row else None
+        return next(map(_from_row, self._select(_AT_PATH, split_path(path))), None)
 
     def get_by_slot(self, slot: int) -> Record:
         """The file that has this slot."""
-        query = f"{_SELECT} WHERE slot <= ? ORDER BY slot DESC LIMIT 1"
-        return _from_row(self._execute(query, (slot,)).fetchone())
+        [row] = self._select("slot = ?", self.owner_of(slot)[1:])
+        return _from_row(row)
 
     def runs_with_term(self, term: str, start: int, end: int) -> list[tuple[int, int]]:
         """The (first slot, count) of the files with this term that may reach into the range."""
@@ -88,8 +92,11 @@ class Rows:
     def owner_of(self, slot: int) -> tuple[bytes, int]:
         """The path, as bytes to sort by, and the first slot of the file that has this slot."""
         query = """SELECT path, name, slot FROM files JOIN folders ON folders.id = folder
-                   WHERE slot <= ? ORDER BY slot DESC LIMIT 1"""
-        folder, name, first = self._execute(query, (slot,)).fetchone()
+                   WHERE slot = (SELECT max(slot) FROM files WHERE slot <= ?1)
+                   AND slot + slots > ?1"""
+        if not (found := self._execute(query, (slot,)).fetchone()):
+            raise sqlite3.DatabaseError("a file's row is missing")
+        folder, name, first = found
         return os.path.join(folder, name), first
 
     def slots_of(self, paths: Iterable[str]) -> list[int]:
@@ -133,19 +140,33 @@ class Rows:
         """The slot, folder and state of each failed file and unindexed picture."""
         return self._execute("SELECT slot, folder, state FROM files WHERE state > 3").fetchall()
 
+    def _select(self, condition: str, values: Sequence[object]) -> Iterator[_Row]:
+        for row in self._execute(f"SELECT {_ROW}, checksum FROM files WHERE {condition}", values):
+            if _checksum_of(row[:-1]) != row[-1]:
+                raise sqlite3.DatabaseError("a file's row does not match its checksum")
+            yield row[:-1]
+
+    def _store(self, rows: list[_Row]) -> list[int]:
+        """Write the rows, and give the id of each one's folder."""
+        ids = {folder: self._ensure_folder(folder) for folder in dict.fromkeys(r[2] for r in rows)}
+        self._connection.executemany(
+            f"REPLACE INTO files VALUES (?, ?, ?, ?, {'?, ' * len(FIELDS)}?)",
+            ((*row[:2], ids[row[2]], *row[3:], _checksum_of(row)) for row in rows),
+        )
+        return [ids[row[2]] for row in rows]
+
     def _ensure_folder(self, path: bytes) -> int:
         found = self._execute("SELECT id FROM folders WHERE path = ?", (path,)).fetchone()
         insert = "INSERT INTO folders (path) VALUES (?)"
         return int(found[0]) if found else self._execute(insert, (path,)).lastrowid or 0
 
     def _append(self, records: list[Record], rows: list[tuple[Any, ...]]) -> None:
-        last = self._execute("SELECT slot + slots FROM files ORDER BY slot DESC LIMIT 1").fetchone()
-        first = slot = last[0] if last else 0
+        last = next(self._select("slot = (SELECT max(slot) FROM files)", ()), (0, 0))
+        first = slot = last[0] + last[1]
         numbered = []
         for record, row in zip(records, rows, strict=True):
             numbered.append((slot, count := slots_for(record), *row))
             slot += count
-        self._connection.executemany(f"INSERT INTO files VALUES ({_marks(numbered[0])})", numbered)
         self._connection.executemany(
             "INSERT INTO terms VALUES (?, ?, ?)",
             (
@@ -155,19 +176,19 @@ class Rows:
                 for term in record.block.keywords.terms
             ),
         )
-        Columns(self._connection).append(first, records, [row[0] for row in rows])
+        Columns(self._connection).append(first, records, self._store(numbered))
 
-    def _drop(self, runs: list[tuple[int, int]]) -> None:
+    def _drop(self, rows: Collection[_Row]) -> None:
         for table in ("files", "terms"):
             self._connection.executemany(
-                f"DELETE FROM {table} WHERE slot = ?", (run[:1] for run in runs)
+                f"DELETE FROM {table} WHERE slot = ?", (row[:1] for row in rows)
             )
-        Columns(self._connection).vacate(runs)
+        Columns(self._connection).vacate([row[:2] for row in rows])
 
 
-def _from_row(row: tuple[Any, ...]) -> Record:
-    return from_row(join_path(*row[:2]), row[2:])
+def _from_row(row: _Row) -> Record:
+    return from_row(join_path(*row[2:4]), row[4:])
 
 
-def _marks(row: Sequence[object]) -> str:
-    return ", ".join("?" * len(row))
+def _checksum_of(row: _Row) -> bytes:
+    return xxhash.xxh3_64_digest(ascii(row[:-1]).encode() + (row[-1] or b""))

@@ -4,6 +4,8 @@ import gzip
 import shutil
 from pathlib import Path
 
+import pytest
+
 import dicombar
 from dicombar.block import keyword_term, read_block
 from dicombar.files import open_dicom
@@ -28,9 +30,10 @@ def test_a_block_of_format_1(tmp_path):
     ]
 
 
-def test_an_embedded_index_of_format_1(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_embedded_index(tmp_path, version):
     (tmp_path / "index.sqlite").write_bytes(
-        gzip.decompress((HERE / "index-1.sqlite.gz").read_bytes())
+        gzip.decompress((HERE / f"index-{version}.sqlite.gz").read_bytes())
     )
     with open_dicom(HERE / "block-1.dcm") as dicom:
         block = read_block(dicom)

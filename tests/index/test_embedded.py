@@ -1,15 +1,21 @@
 """Where the embedded index lives, and who may read it."""
 
 import contextlib
+import random
 import sqlite3
 import stat
 
 import pytest
 
 from dicombar.errors import IndexAccessError
-from dicombar.index import Scope, open_index
+from dicombar.index import Probe, Scope, open_index
 from tests.builders import save
-from tests.index.records import record
+from tests.index.records import LONG, code, record
+
+
+def alter(folder, statement):
+    with contextlib.closing(sqlite3.connect(folder / "index.sqlite")) as connection:
+        connection.executescript(statement)
 
 
 def test_by_default_it_is_in_the_users_data_folder_and_private(tmp_path, monkeypatch):
@@ -42,6 +48,14 @@ def test_a_damaged_index_says_that_it_may_be_deleted(tmp_path):
         "UPDATE files SET stamp = CAST(x'ff' AS TEXT)",
         "UPDATE columns SET data = x'01' WHERE name = 'path'",
         "UPDATE columns SET data = randomblob(8192) WHERE name = 'role'",
+        "UPDATE columns SET data = zeroblob(8192) WHERE name = 'role'",
+        "UPDATE files SET name = x'33' WHERE slot = 1",
+        "UPDATE files SET modality = 'CT'",
+        "UPDATE folders SET path = CAST('/e' AS BLOB)",
+        "DELETE FROM columns WHERE name = 'role'",
+        "DELETE FROM columns WHERE name = 'path'",
+        "DELETE FROM files WHERE slot = 1",
+        "DELETE FROM checksums",
         "DELETE FROM folders",
         "DROP TABLE files",
     ],
@@ -49,15 +63,44 @@ def test_a_damaged_index_says_that_it_may_be_deleted(tmp_path):
 def test_garbage_inside_sound_pages_is_called_damage_too(tmp_path, damage):
     with open_index(tmp_path) as index:
         index.put([record("/d/1"), record("/d/2")])
-    with contextlib.closing(sqlite3.connect(tmp_path / "index.sqlite")) as connection:
-        connection.executescript(damage)
+    alter(tmp_path, damage)
     with open_index(tmp_path) as index, pytest.raises(IndexAccessError, match=r"damaged.*delete"):
         list(index.records(Scope()))
 
 
+def test_a_later_write_does_not_vouch_for_damage(tmp_path):
+    with open_index(tmp_path) as index:
+        index.put([record("/d/1", [7])])
+        alter(tmp_path, "UPDATE columns SET data = zeroblob(length(data)) WHERE name LIKE 'code%'")
+        with pytest.raises(IndexAccessError, match="checksum"):
+            index.put([record("/d/2")])
+
+
+def test_a_changed_bit_is_reported_or_changes_no_search(tmp_path):
+    def search(content):
+        save(tmp_path / "index.sqlite", content)
+        with open_index(tmp_path) as index:
+            scope = Scope(modalities=["CT"])
+            matches = index.nearest([Probe((code(LONG, 0),))], [LONG], scope, 60)
+            return matches, index.coverage([LONG], scope)
+
+    with open_index(tmp_path) as index:
+        index.put([record(f"/d/{n}", [n + 1], [LONG], modality="CT") for n in range(60)])
+    sound = (tmp_path / "index.sqlite").read_bytes()
+    expected, reported = search(sound), 0
+    used = [at for at, byte in enumerate(sound) if byte and at > 16384]  # past the schema
+    for at in random.Random(0).sample(used, 200):
+        try:
+            assert (
+                search(sound[:at] + bytes([sound[at] ^ 1 << at % 8]) + sound[at + 1 :]) == expected
+            )
+        except IndexAccessError:
+            reported += 1
+    assert reported > 100
+
+
 def test_a_later_format_asks_for_an_upgrade(tmp_path):
-    with contextlib.closing(sqlite3.connect(tmp_path / "index.sqlite")) as connection:
-        connection.execute("PRAGMA user_version = 999")
+    alter(tmp_path, "PRAGMA user_version = 999")
     with pytest.raises(IndexAccessError, match="upgrade"):
         open_index(tmp_path)
 
