@@ -42,12 +42,6 @@ class _Commands(click.Group):
         except DicombarError as error:
             say(f"error: {error}")
             ctx.exit(2 if isinstance(error, UsageError) else 1)
-        except BrokenPipeError:
-            raise  # click ends quietly
-        except OSError as error:
-            where = f"{error.filename}: " if error.filename else ""
-            say(f"error: {where}{error.strerror or error}")
-            ctx.exit(1)
         except KeyboardInterrupt:
             say("Stopped. Run the same command again to go on.")
             ctx.exit(130)
@@ -105,6 +99,10 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         commands(prog_name="dicombar")
+    except OSError as error:  # but for a closed pipe, on which click ends quietly
+        where = f"{error.filename}: " if error.filename else ""
+        say(f"error: {where}{error.strerror or error}")
+        sys.exit(1)
     finally:
         _drop_unwritten()
         gc.freeze()  # the interpreter's last collection would take longer than a search

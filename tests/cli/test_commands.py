@@ -146,6 +146,7 @@ def test_a_closed_pipe_ends_a_run_quietly(command, call, monkeypatch):
     ("script", "status", "message"),
     [
         ('"$0" verify ct --json >/dev/full', 1, "error: No space left on device"),
+        ('"$0" --help >/dev/full', 1, "error: No space left on device"),
         ('"$0" verify ct --csv >&-', 0, "3 skipped: not tagged"),
         ('d=$PWD; mkdir x; cd x; rmdir ../x; "$0" find "$d/ct/000.dcm" "$d/ct"', 0, "beyond it."),
         ('"$0" index --forget ""', 2, "the path is empty"),
