@@ -1,6 +1,7 @@
 """Decode one frame of encapsulated pixel data (PS3.5 annex A.4), with imagecodecs."""
 
 import itertools
+import threading
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
@@ -38,6 +39,7 @@ class CompressedFrames:
         self._dicom, self._layout, self._codec = dicom, layout, _CODECS[dicom.syntax]
         self._frames = _group_by_frame(dicom, fragments[1:], layout.frames)
         self._lossy = dicom.syntax in _MAY_BE_LOSSY and dicom.text(_WAS_LOSSY) == "01"
+        self._seeking = threading.Lock()
 
     def read(self, index: int) -> NDArray[Any]:
         """The samples of the frame with this index."""
@@ -65,7 +67,8 @@ class CompressedFrames:
 
     def _stream(self, index: int) -> bytes:
         spans = self._frames[index]
-        return b"".join([self._dicom.read(start, end - start) for _, start, end in spans])
+        with self._seeking:
+            return b"".join([self._dicom.read(start, end - start) for _, start, end in spans])
 
 
 def is_decodable(syntax: str) -> bool:

@@ -19,6 +19,7 @@ from dicombar.pixels.native import native_reader
 
 _SOP_CLASS, _META_SOP_CLASS, _PIXEL_URL = 0x00080016, 0x00020002, 0x00287FE0
 _VIDEO = re.compile(r"1\.2\.840\.10008\.1\.2\.4\.10[0-8](\.1)?")  # MPEG-2, H.264 and HEVC
+_WORTH_A_THREAD = 256 * 256  # samples
 _DICOMDIR = "1.2.840.10008.1.3.10"
 
 
@@ -44,6 +45,8 @@ class DicomFrames:
             compressed = CompressedFrames(dicom, fragments, self.layout)
             self._read = compressed.read
             self._is_ybr = self._is_ybr and not compressed.yields_rgb()
+        # The decoders let go of the GIL.
+        self.suits_threads = fragments is not None and self.layout.size >= _WORTH_A_THREAD
 
     def stored(self, frame: int) -> NDArray[Any]:
         """The frame's stored values, without unused bits; colour as RGB."""

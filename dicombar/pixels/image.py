@@ -23,6 +23,8 @@ Source: TypeAlias = "StrPath | pydicom.Dataset | NDArray[Any]"
 class Frames(Protocol):
     count: int
     shape: tuple[int, int]
+    suits_threads: bool
+    """Whether frames may be decoded side by side, and that is quicker."""
 
     def grey(self, frame: int) -> Grey:
         """Decode one frame, counted from 1."""

@@ -26,6 +26,8 @@ def is_picture(head: bytes) -> bool:
 class PictureFrames:
     """Each page of a TIFF is a frame; other pictures have one."""
 
+    suits_threads = False
+
     def __init__(self, file: BinaryIO) -> None:
         with _blaming_the_picture():
             self._image = image = Image.open(file, formats=("PNG", "JPEG", "TIFF"))
@@ -53,6 +55,8 @@ class PictureFrames:
 
 class ArrayFrames:
     """An array of [frames ×] rows × columns [× 3 or 4 colours], as pydicom gives them."""
+
+    suits_threads = False
 
     def __init__(self, array: NDArray[Any]) -> None:
         self._colour = array.ndim > 2 and array.shape[-1] in (3, 4)

@@ -1,5 +1,6 @@
 """From pixels to a block."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -8,7 +9,7 @@ from dicombar.block import Block, Scheme, StoredRegion
 from dicombar.pixels import Frames, Grey, digest_of
 from dicombar.workflows import deep
 from dicombar.workflows.kinds import computable
-from dicombar.workflows.opening import decode_frame
+from dicombar.workflows.opening import decode_frames
 from dicombar.workflows.workers import renew_patience
 
 
@@ -26,20 +27,21 @@ def measure(
     for region in regions:
         on_frame[region.frame].append(region)
     digests, frame_codes, measured, region_codes, crops = [], [], [], [], []
-    for number in numbers or range(1, frames.count + 1):
-        grey = decode_frame(frames, number)
-        digests.append(digest_of(grey))
-        frame_codes.append(encode(grey, frame_kinds) if frame_kinds else [])
-        if learned:
-            deep.deep_codes.ask(digests[-1], grey)
-        for region in on_frame[number]:
-            renew_patience()
-            left, top, _, _ = region.box
-            measured.append(region._replace(blank=_is_flat(grey, region)))
-            region_codes.append(encode_region(grey, top, left, region.mask(), region_kinds))
+    numbers = numbers or range(1, frames.count + 1)
+    with contextlib.closing(decode_frames(frames, numbers)) as greys:
+        for number, grey in zip(numbers, greys, strict=True):
+            digests.append(digest_of(grey))
+            frame_codes.append(encode(grey, frame_kinds) if frame_kinds else [])
             if learned:
-                crops.append(digest_of(crop := deep.crop_of(grey, region)))
-                deep.deep_codes.ask(crops[-1], crop)
+                deep.deep_codes.ask(digests[-1], grey)
+            for region in on_frame[number]:
+                renew_patience()
+                left, top, _, _ = region.box
+                measured.append(region._replace(blank=_is_flat(grey, region)))
+                region_codes.append(encode_region(grey, top, left, region.mask(), region_kinds))
+                if learned:
+                    crops.append(digest_of(crop := deep.crop_of(grey, region)))
+                    deep.deep_codes.ask(crops[-1], crop)
     if learned:
         for rows, keys in ((frame_codes, digests), (region_codes, crops)):
             for row, key in zip(rows, keys, strict=True):

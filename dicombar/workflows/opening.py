@@ -1,8 +1,10 @@
 """Reach the file, frame or region that a user names, with errors that say which and why."""
 
 import contextlib
+import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
 
 from dicombar.block import StoredRegion
 from dicombar.errors import DicombarError, UsageError
@@ -10,7 +12,7 @@ from dicombar.files import DicomFile, StrPath
 from dicombar.pixels import Frames, Grey, Image, Source, count_frames, open_image
 from dicombar.rois import Target
 from dicombar.rois.given import Outline, region_from_outline
-from dicombar.workflows.workers import claim_memory, renew_patience
+from dicombar.workflows.workers import claim_memory, count_threads, renew_patience
 
 _BYTES_PER_PIXEL = 16  # a frame and its intermediates
 
@@ -43,9 +45,26 @@ def select_frames(count: int, frame: int | None) -> Sequence[int]:
 
 def decode_frame(frames: Frames, frame: int) -> Grey:
     """In a worker, this waits for enough memory, and gives the frame its own time limit."""
-    claim_memory(frames.shape[0] * frames.shape[1] * _BYTES_PER_PIXEL)
+    claim_memory(_memory_for(frames))
     renew_patience()
     return frames.grey(frame)
+
+
+def decode_frames(frames: Frames, numbers: Sequence[int]) -> Generator[Grey, None, None]:
+    """In order. Cores that no other file needs decode ahead, so close this before the file."""
+    threads = count_threads(2 * _memory_for(frames)) if frames.suits_threads else 1
+    if min(threads, len(numbers)) < 2:
+        yield from (decode_frame(frames, number) for number in numbers)
+        return
+    from concurrent.futures import ThreadPoolExecutor  # which loads logging
+
+    with ThreadPoolExecutor(threads) as pool:
+        begun = (pool.submit(frames.grey, number) for number in numbers)
+        ahead = deque(itertools.islice(begun, threads))
+        while ahead:
+            ahead.extend(itertools.islice(begun, 1))
+            renew_patience()
+            yield ahead.popleft().result()
 
 
 def read_grey(source: Source, frame: int) -> Grey:
@@ -63,3 +82,7 @@ def draw_region(
         target = Target(None, dicom, shape, count_frames(dicom)) if dicom else None
         outline = read_mask(outline, shape, frame, target=target)
     return StoredRegion.of(region_from_outline(outline, shape, frame), shape)
+
+
+def _memory_for(frames: Frames) -> int:
+    return frames.shape[0] * frames.shape[1] * _BYTES_PER_PIXEL

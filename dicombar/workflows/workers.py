@@ -28,6 +28,7 @@ _BATCH = 64  # items; each may hold a file open until the batch is synced
 _TURN = 0.25  # seconds, after which a worker hands back what it has not begun
 PATIENCE = 600  # seconds of processor time for one item or frame
 _allowance: ContextVar[float] = ContextVar("allowance", default=float("inf"))
+_cores: ContextVar[int] = ContextVar("cores", default=1)
 _patience: ContextVar[float] = ContextVar("patience", default=0)
 
 
@@ -39,6 +40,11 @@ def claim_memory(size: int) -> None:
     """Put the current item off until it can run alone, if `size` is over a worker's share."""
     if size > _allowance.get():
         raise _NeedsRoom
+
+
+def count_threads(size: int) -> int:
+    """How many threads the current item may use, if each needs `size` bytes."""
+    return max(1, int(min(_cores.get(), _allowance.get() / size)))
 
 
 def renew_patience(extra: float = 0) -> None:
@@ -147,8 +153,10 @@ class Workers(Generic[T, R]):
     def _send(self, batch: list[T], *, alone: bool) -> None:
         worker = self._idle.pop() if self._idle else self._start()
         self._busy[worker] = batch, alone
+        cores = min(self._jobs, count_cores()) // (len(self._busy) + len(self._queue))
+        share = (float("inf"), 1) if alone else (_memory() / 2 / self._jobs, cores)
         with contextlib.suppress(OSError):  # a dead worker is noticed when it is read
-            worker.pipe.send((batch, float("inf") if alone else _memory() / 2 / self._jobs))
+            worker.pipe.send((batch, *share))
 
     def _collect(self, worker: _Worker) -> list[R]:
         batch, alone = self._busy.pop(worker)
@@ -212,8 +220,9 @@ def _serve(
     bytes(30 * 2**20)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            batch, allowance = pipe.recv()
+            batch, allowance, cores = pipe.recv()
             _allowance.set(allowance)
+            _cores.set(cores)
             results: list[R] | DicombarError | None
             try:
                 results = work(_for_one_turn(batch))

@@ -49,25 +49,33 @@ def run(bench: Bench) -> Table:
     )
     for name in _CODECS:
         _compare(bench, corpus, name, table)
+    _compare(bench, corpus, "JPEG 2000 lossless", table, as_frames=True)
     return table
 
 
-def _compare(bench: Bench, corpus: corpora.Corpus, name: str, table: Table) -> None:
+def _compare(
+    bench: Bench, corpus: corpora.Corpus, name: str, table: Table, *, as_frames: bool = False
+) -> None:
     syntax, encode, decoder = _CODECS[name]
     count = len(corpus.files)
 
     def build(folder: Path) -> None:
         (folder / "dicom").mkdir()
         (folder / "streams").mkdir()
+        streams = []
         for path in corpus.files:
             dataset = pydicom.dcmread(path)
-            stream = bytes(encode(np.minimum(dataset.pixel_array, 4095)))
-            (folder / "streams" / path.stem).write_bytes(stream)
-            dataset.PixelData = pydicom.encaps.encapsulate([stream])
-            dataset["PixelData"].VR, dataset.file_meta.TransferSyntaxUID = "OB", syntax
-            dataset.save_as(folder / "dicom" / path.name)
+            streams.append(bytes(encode(np.minimum(dataset.pixel_array, 4095))))
+            (folder / "streams" / path.stem).write_bytes(streams[-1])
+            if not as_frames or len(streams) == count:
+                dataset.PixelData = pydicom.encaps.encapsulate(streams)
+                dataset["PixelData"].VR, dataset.file_meta.TransferSyntaxUID = "OB", syntax
+                dataset.NumberOfFrames, streams = len(streams), []
+                dataset.save_as(folder / "dicom" / path.name)
 
-    folder, work = corpora.built(bench, f"compressed-{syntax}-{count}", build), bench.work / "files"
+    files = 1 if as_frames else count
+    folder = corpora.built(bench, f"compressed-{syntax}-{count}-in-{files}", build)
+    work = bench.work / "files"
 
     def prepare() -> None:
         remove(bench.index)
@@ -77,7 +85,7 @@ def _compare(bench: Bench, corpus: corpora.Corpus, name: str, table: Table) -> N
         {
             "dicombar": Contender(
                 [DICOMBAR, "tag", "--json", work],
-                lambda out: expect_statuses(out, "tagged", count),
+                lambda out: expect_statuses(out, "tagged", files),
                 prepare,
             ),
             "decoder": Contender(
@@ -86,6 +94,5 @@ def _compare(bench: Bench, corpus: corpora.Corpus, name: str, table: Table) -> N
             ),
         }
     )
-    table.compare(
-        f"{corpus.name}, {name}", seconds["dicombar"], "the decoder", seconds["decoder"], within=1.2
-    )
+    what = f"{corpus.name}, {name}" + ", as the frames of one file" * as_frames
+    table.compare(what, seconds["dicombar"], "the decoder", seconds["decoder"], within=1.2)

@@ -2,16 +2,20 @@
 
 import os
 import signal
+import threading
 import time
 
+import imagecodecs
+import numpy as np
 import pytest
+from pydicom.uid import JPEGLSLossless
 
 import dicombar
 from dicombar.pixels import DicomFrames
 from dicombar.workflows.kinds import resolve_kinds
 from dicombar.workflows.survey import Task
 from dicombar.workflows.tag import Tagger
-from dicombar.workflows.workers import Workers, claim_memory, renew_patience
+from dicombar.workflows.workers import Workers, claim_memory, count_threads, renew_patience
 from tests.builders import by_name, names, picture, write_image
 
 
@@ -55,6 +59,43 @@ def test_an_item_that_hangs_is_stopped_but_not_one_that_waits_or_gets_on():
 def test_an_item_too_large_to_share_the_memory_is_still_done():
     with Workers(claim, crashed, 2) as workers:
         assert sorted(workers.map([1, 2**60, 2, 3])) == [1, 2, 3, 2**60]
+
+
+@pytest.fixture
+def eight_cores(monkeypatch):
+    monkeypatch.setattr("dicombar.workflows.workers.count_cores", lambda: 8)
+    monkeypatch.setattr("dicombar.workflows.workers._memory", lambda: 1000)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "jobs", "threads"),
+    [([1], None, 8), ([1, 1, 1], None, 2), ([1] * 9, None, 1), ([1], 3, 3), ([25], None, 2)],
+    ids=["one item", "a few", "many", "jobs", "memory"],
+)
+def test_spare_cores_are_shared_out(eight_cores, sizes, jobs, threads):
+    with Workers(lambda batch: list(map(count_threads, batch)), crashed, jobs) as workers:
+        assert set(workers.map(sizes)) == {threads}
+
+
+def test_frames_decoded_side_by_side_keep_their_order_and_their_errors(tmp_path, monkeypatch):
+    def grey(frames, number, decode=DicomFrames.grey):
+        if number <= 2:
+            together.wait(60)
+        return decode(frames, number)
+
+    pixels = np.stack([picture(seed, (256, 256)) for seed in range(9)])
+    streams = [bytes(imagecodecs.jpegls_encode(frame)) for frame in pixels]
+    whole, cut = (
+        write_image(tmp_path / name, pixels, syntax=JPEGLSLossless, streams=[*streams[:8], last])
+        for name, last in (("whole.dcm", streams[8]), ("cut.dcm", streams[8][:500]))
+    )
+    together = threading.Barrier(2)
+    with monkeypatch.context() as patch:
+        patch.setattr("dicombar.workflows.workers.count_cores", lambda: 4)
+        patch.setattr(DicomFrames, "grey", grey)
+        [tagged], [failed] = dicombar.tag(whole), dicombar.tag(cut)
+    assert tagged.status == "tagged" and dicombar.verify(whole, jobs=1)[0].status == "ok"
+    assert failed.status == "failed" and "cut short" in failed.reason
 
 
 def test_spawned_workers_tag_as_forked_ones_do(archive):
