@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -71,8 +70,10 @@ def command(
         raise click.UsageError("--leaks needs --against")
     if patient_info and not html:
         raise click.UsageError("--patient-info needs --html")
-    if html and not os.path.isdir(os.path.dirname(html) or os.curdir):  # before the long work
-        raise click.BadParameter("its folder does not exist", param_hint="--html")
+    if html:
+        from dicombar.web import reports
+
+        reports.check_target(html)  # before the long work
     with open_index(index) as opened:
         sides = resolve_roots(paths), resolve_roots(against)
         found = find_duplicates(*sides, opened, jobs=jobs, watch=with_progress, track=_with_bar)
@@ -83,9 +84,7 @@ def command(
     _say_coverage(found)
     _say_finds(found, hint=bool(form) and not leaks)
     if html:
-        from dicombar.web.reports import write_dupes_report
-
-        write_dupes_report(found, html, patients=patient_info)
+        reports.write_dupes_report(found, html, patients=patient_info)
         say(f"Wrote {html}.")
     if check and found.found:
         click.get_current_context().exit(_FOUND)

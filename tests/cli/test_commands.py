@@ -119,6 +119,17 @@ def test_the_command_that_find_suggests_adds_what_it_could_not_search(cli, comma
     assert len(dicombar.find("ct/000.dcm", kind="lbp")) == 3
 
 
+def test_show_does_not_suggest_tagging_what_tag_skips(cli, samples):
+    Image.new("L", (8, 8)).save("picture.png")
+    assert "dicombar index picture.png" in cli("show", "picture.png").stderr
+    said = cli("show", samples / "head-ct/head-01-rtstruct.dcm").stderr
+    assert "holds no image" in said and "dicombar tag" not in said
+
+
+def test_find_refuses_patient_info_without_a_report(cli, files):
+    assert "needs --html" in cli("find", files[0], "--patient-info", status=2).stderr
+
+
 def test_show_lists_and_draws_what_is_embedded(cli, files):
     assert "dicombar tag" in cli("show", files[0]).stderr
     dicombar.tag(files[0], kinds="rbc4")

@@ -33,8 +33,10 @@ def dupes(
     series. Missing barcodes are added to the index, and no file is changed. A file that cannot be
     read raises nothing: it is among the result's `failures`.
     """
+    if not (roots := resolve_roots(paths)):  # an empty glob must not stand for the whole index
+        raise UsageError("there is nothing to compare", mend="give a file or a folder")
     with open_index(index) as opened:
-        return find_duplicates(resolve_roots(paths), resolve_roots(against), opened, jobs=jobs)
+        return find_duplicates(roots, resolve_roots(against), opened, jobs=jobs)
 
 
 def find_duplicates(

@@ -80,6 +80,11 @@ def test_wrong_calls(cli, here, wrong):
     assert cli("dupes", "test", *wrong, status=2).stdout == ""
 
 
+def test_a_report_over_an_image_is_refused_before_any_work(cli, here):
+    said = cli("dupes", "test", "--html", "train/b", status=2).stderr
+    assert "would overwrite" in said and "Compared" not in said
+
+
 def test_the_report_names_patients_only_on_request(cli, here):
     shutil.copy(here / "test/a", here / "train/a")
     for more in ([], ["--patient-info"]):

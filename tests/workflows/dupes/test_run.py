@@ -207,3 +207,8 @@ def test_a_real_series_exported_as_pictures_is_paired_slice_by_slice(tmp_path, p
     found = dupes(tmp_path, against=series)
     stems = [[Path(path).stem for path in group.paths] for group in found.groups]
     assert sorted(stems) == sorted([path.stem] * 2 for path in series.iterdir())
+
+
+def test_an_empty_list_does_not_stand_for_the_whole_index():
+    with pytest.raises(UsageError, match="nothing to compare"):
+        dupes([])
