@@ -72,8 +72,14 @@ class Rows:
         return sorted(join_path(*row[2:]) for row in found)
 
     def add_checksums(self) -> None:
-        self._connection.create_function("checksum_of", -1, lambda *row: _checksum_of(row))
-        self._execute(f"UPDATE files SET checksum = checksum_of({_ROW})")
+        # Not by a function that SQLite calls, since Ctrl-C in one comes back as a database error.
+        page, last = f"SELECT {_ROW} FROM files WHERE slot > ? ORDER BY slot LIMIT 256", -1
+        while rows := self._execute(page, (last,)).fetchall():
+            self._connection.executemany(
+                "UPDATE files SET checksum = ? WHERE slot = ?",
+                [(_checksum_of(row), row[0]) for row in rows],
+            )
+            last = rows[-1][0]
 
     def get(self, path: str) -> Record | None:
         return next(map(_from_row, self._select(_AT_PATH, split_path(path))), None)

@@ -99,6 +99,21 @@ def test_a_changed_bit_is_reported_or_changes_no_search(tmp_path):
     assert reported > 100
 
 
+def test_an_interrupted_upgrade_is_no_damage_and_is_done_again(tmp_path, monkeypatch):
+    def interrupt(row):
+        raise KeyboardInterrupt
+
+    records = [record(f"/d/\udcff{n}", [1, 2], series=f"é\0{n}") for n in range(600)]
+    with open_index(tmp_path) as index:
+        index.put(records)
+    alter(tmp_path, "ALTER TABLE files DROP checksum; DROP TABLE checksums; PRAGMA user_version=1")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("dicombar.index.rows._checksum_of", interrupt)
+        open_index(tmp_path)
+    with open_index(tmp_path) as index:
+        assert list(index.records(Scope())) == records
+
+
 def test_a_later_format_asks_for_an_upgrade(tmp_path):
     alter(tmp_path, "PRAGMA user_version = 999")
     with pytest.raises(IndexAccessError, match="upgrade"):
