@@ -9,6 +9,7 @@
 import contextlib
 import functools
 import ipaddress
+import os
 import socket
 import threading
 import time
@@ -118,17 +119,28 @@ class Node(contextlib.ExitStack):
             forwarder.wake()
 
     def _delete_delivered(self) -> None:
+        """An index that is out of reach is told later, and the disk does not fill meanwhile."""
+        deleted: list[str] = []
         with open_index(self.settings.index) as index:
             last_round = False
             while not last_round:
                 last_round = self._stop_deleting.wait(_DELETE_EVERY)
-                try:
+                with self._pausing_after("cannot delete a forwarded object"):
                     for entry in self.store.ledger.unfinished(Stage.TO_DELETE):
                         if self.store.delete(entry):
-                            index.remove([self.store.locate(entry.path)])
-                except (OSError, DicombarError) as error:
-                    log.error("cannot delete a forwarded object: %s", cause_of(error))
-                    self._stop_deleting.wait(30)
+                            deleted.append(self.store.locate(entry.path))
+                with self._pausing_after("cannot take deleted objects out of the index"):
+                    # An object may have been received again since.
+                    index.remove([path for path in deleted if not os.path.exists(path)])
+                    deleted.clear()
+
+    @contextlib.contextmanager
+    def _pausing_after(self, failure: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, DicombarError) as error:
+            log.error("%s: %s", failure, cause_of(error))
+            self._stop_deleting.wait(30)
 
     def _spawn(self, part: str, work: Callable[[], None]) -> None:
         def run() -> None:

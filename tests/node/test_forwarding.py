@@ -1,5 +1,6 @@
 import contextlib
 import socket
+import sqlite3
 import threading
 
 import numpy as np
@@ -67,6 +68,21 @@ def test_a_conflict_or_a_warning_is_never_deleted(serve, archive, problems):
     node.stop()
     assert [path.name[8:-4] for path in node.files] == ["1-2", "1", "2", "4"]
     assert [row["problem"] for row in problems(node)] == [*["conflict"] * 2, "warning", "conflict"]
+
+
+def test_what_is_deleted_in_an_outage_leaves_the_index_later(serve, archive, scratch_index):
+    pacs = archive()
+    node = serve("--forward", pacs.name, "--delete-after-forward")
+    node.send(*map(image, range(3)))
+    node.reaches("tagged_total", 3)
+    with contextlib.closing(sqlite3.connect(scratch_index / "index.sqlite", timeout=60)) as db:
+        db.execute("CREATE TRIGGER out BEFORE DELETE ON files BEGIN SELECT RAISE(ABORT, ''); END")
+        pacs.up().holds(3)
+        until(lambda: "ERROR" in node.log)
+        db.execute("DROP TRIGGER out")
+    node.stop()
+    with open_index() as index:
+        assert node.files == [] and index.is_empty()
 
 
 def test_a_refused_syntax_is_decompressed_or_else_listed(serve, archive, problems, samples):
