@@ -6,6 +6,7 @@ import json
 import logging
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
 import warnings
@@ -53,13 +54,14 @@ def _announce(node: Node, form: str | None) -> None:
         say("Warning: any machine that reaches it may send. Narrow that with --allow-address NET.")
     say(f"Store: {node.store.root}")
     say(f"Index: {node.index}")
-    find = f"dicombar find QUERY --index {quoted(node.index)}"
+    program = "dicombar"
     if "INVOCATION_ID" in os.environ:  # systemd's; the index is readable by this user alone
         import pwd
 
+        program = quoted(shutil.which(sys.argv[0]) or program)  # it is not on sudo's path
         with contextlib.suppress(KeyError):
-            find = f"sudo -u {quoted(pwd.getpwuid(os.getuid()).pw_name)} {find}"
-    say(f"Search it with: {find}")
+            program = f"sudo -u {quoted(pwd.getpwuid(os.getuid()).pw_name)} {program}"
+    say(f"Search it with: {program} find QUERY --index {quoted(node.index)}")
     for each in settings.forward:
         say(f"Forwarding to {each.name}{' over TLS' if each.tls else ''}.")
     if node.metrics_port:

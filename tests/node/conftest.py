@@ -6,8 +6,9 @@ from tests.node.peers import Archive, Node
 
 
 @pytest.fixture
-def serve(command, tmp_path):
+def serve(command, tmp_path, monkeypatch):
     """Start a node. `under` is a command that it runs under."""
+    monkeypatch.delenv("INVOCATION_ID", raising=False)  # systemd may have started the tests
     nodes = []
 
     def start(*options, store="store", under=()):
@@ -19,6 +20,7 @@ def serve(command, tmp_path):
     yield start
     for node in nodes:
         node.kill()
+    for node in nodes:
         for secret in ("Traceback", "unexpected", "Secret", "90210", "1.2.3."):
             assert secret not in node.log
 

@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import time
 import urllib.request
 from pathlib import Path
@@ -25,6 +26,13 @@ from tests import builders
 
 CT, EXPLICIT, IMPLICIT = uid.CTImageStorage, uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian
 PATIENT = "Secret^Patient"
+ENDLESS_GRACE = (
+    sys.executable,
+    "-c",
+    "import runpy, sys, dicombar.node.listener as listener; listener._GRACE *= 1000;"
+    "del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')",
+)
+"""A node run under this never takes a test that is merely slow for a silent peer."""
 
 
 def until(condition, seconds=60):
@@ -117,10 +125,21 @@ class Node:
         for sop_class in {each.SOPClassUID for each in datasets}:
             sender.add_requested_context(sop_class, syntax)
         association = sender.associate("127.0.0.1", self.port)
+        # Its own thread polls for requests. If that is slow to pause, it takes our answer for one.
+        receive = association.dimse.get_msg
+        association.dimse.get_msg = lambda block: receive(block) if block else (None, None)
         try:
             return [association.send_c_store(each).Status for each in datasets]
         finally:
             association.release()
+
+    @contextlib.contextmanager
+    def paused(self):
+        """What is sent meanwhile reaches it at once, however long that took."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.process.pid, os.WUNTRACED)
+        yield
+        self.process.send_signal(signal.SIGCONT)
 
     def stop(self):
         self.process.terminate()

@@ -7,7 +7,17 @@ import subprocess
 import pytest
 
 from dicombar.node.link import LinkError
-from tests.node.peers import RawSender, image, is_tagged, until, write_images
+from dicombar.node.negotiation import Context, propose
+from tests.node.peers import (
+    CT,
+    ENDLESS_GRACE,
+    EXPLICIT,
+    RawSender,
+    image,
+    is_tagged,
+    until,
+    write_images,
+)
 
 
 def is_closed_on(connection):
@@ -42,6 +52,12 @@ def test_allow_lists(serve, dcmtk):
     assert "127.0.0.2: rejected" in node.log and node.metric("associations_rejected_total") == 3
 
 
+def test_a_sender_past_the_limit_is_rejected(serve):
+    node = serve("--max-associations", 2, under=ENDLESS_GRACE)
+    with RawSender(node.port), RawSender(node.port), pytest.raises(LinkError, match="limit"):
+        RawSender(node.port)
+
+
 def test_silent_peers_cannot_exhaust_the_limit(serve, dcmtk):
     node = serve("--max-associations", 2)
     with contextlib.ExitStack() as stack:
@@ -49,28 +65,31 @@ def test_silent_peers_cannot_exhaust_the_limit(serve, dcmtk):
         mute = [stack.enter_context(socket.create_connection(address)) for _ in range(200)]
         assert is_closed_on(mute[0])
         seated = [stack.enter_context(RawSender(node.port)).link.connection for _ in range(2)]
-        with pytest.raises(LinkError, match="limit"):
-            RawSender(node.port)
         until(lambda: dcmtk("echoscu", node.port, check=False).returncode == 0)
         [gave_way], _, _ = select.select(seated, [], [], 60)
         assert is_closed_on(gave_way)
 
 
-def test_silence_and_nonsense_end_a_connection(serve):
+def test_silence_ends_a_connection_or_an_association(serve):
     node = serve("--timeout", 1)
-    with RawSender(node.port) as idle:
-        for opening in (
-            b"",
-            b"GET / HTTP/1.1\r\n\r\n",
-            b"\1\0\0\0\0\4junk",
-            b"\1\0\xff\xff\xff\xff",
-        ):
-            with socket.create_connection(("127.0.0.1", node.port)) as connection:
-                connection.sendall(opening)
-                assert is_closed_on(connection)
-        assert is_closed_on(idle.link.connection)
+    address = "127.0.0.1", node.port
+    with node.paused():
+        mute, idle = socket.create_connection(address), socket.create_connection(address)
+        idle.sendall(propose("IDLE", "DICOMBAR", [Context(CT, EXPLICIT)]))
+    with mute, idle:
+        assert is_closed_on(mute) and is_closed_on(idle)
     until(lambda: node.log.count("timed out") == 2)
+    assert node.metric("associations_total") == 1
+
+
+def test_nonsense_ends_a_connection(serve):
+    node = serve()
+    for opening in (b"GET / HTTP/1.1\r\n\r\n", b"\1\0\0\0\0\4junk", b"\1\0\xff\xff\xff\xff"):
+        with socket.create_connection(("127.0.0.1", node.port)) as connection:
+            connection.sendall(opening)
+            assert is_closed_on(connection)
     assert node.send(image()) == [0]
+    assert "timed out" not in node.log
 
 
 def test_mutual_tls_in(serve, dcmtk, keys, tmp_path):

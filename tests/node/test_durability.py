@@ -14,7 +14,15 @@ import pydicom
 
 from dicombar.index import State, open_index
 from dicombar.node.link import LinkError
-from tests.node.peers import RawSender, encoded, image, is_tagged, until, write_images
+from tests.node.peers import (
+    ENDLESS_GRACE,
+    RawSender,
+    encoded,
+    image,
+    is_tagged,
+    until,
+    write_images,
+)
 
 
 def test_32_senders_at_once(serve, need, tmp_path):
@@ -85,7 +93,7 @@ def test_file_folders_and_queue_are_synced_before_the_answer(serve, need, tmp_pa
 
 def test_sigterm_lets_a_transfer_end_and_finishes_its_work(serve, archive):
     pacs = archive().up()
-    node, whole = serve("--forward", pacs.name), encoded(image(size=1024))
+    node, whole = serve("--forward", pacs.name, under=ENDLESS_GRACE), encoded(image(size=1024))
 
     def is_refused():
         with socket.socket() as probe:
@@ -97,10 +105,17 @@ def test_sigterm_lets_a_transfer_end_and_finishes_its_work(serve, archive):
         until(is_refused)
         yield whole[2**20 + 100 :]
 
-    with RawSender(node.port) as sender, RawSender(node.port):  # the idle one is let go
+    with RawSender(node.port) as sender:
         assert sender.store("1.2.3.4.0", interrupted()) == 0
-        assert node.process.wait(60) == 0
+    assert node.process.wait(60) == 0
     assert is_tagged(pacs.received[0]) and "stopped: 1 stored, 1 tagged" in node.log
+
+
+def test_sigterm_does_not_wait_for_an_idle_association(serve):
+    node = serve()
+    with RawSender(node.port):
+        node.stop()
+    assert "stopped: 0 stored" in node.log
 
 
 def test_a_drain_that_runs_out_of_time_leaves_the_rest_to_the_next_start(serve, archive):

@@ -49,6 +49,12 @@ def test_an_image_is_stored_as_it_came_then_tagged_and_found(serve, dcmtk, cli, 
     assert data_set_of(stored) == data_set_of(source)
 
 
+def test_under_systemd_the_search_command_needs_no_path(serve, command):
+    node = serve(under=["env", "INVOCATION_ID=1"])
+    words = shlex.split(node.log.partition("Search it with: ")[2].splitlines()[0])
+    assert words[:2] == ["sudo", "-u"] and words[3:5] == [str(command), "find"]
+
+
 def test_private_classes_private_syntaxes_and_objects_without_images(serve):
     node = serve()
     report = image(2, SOPClassUID=uid.BasicTextSRStorage)
@@ -161,7 +167,7 @@ def test_what_cannot_be_tagged_is_stored_forwarded_and_counted(serve, archive, p
     broken.file_meta.TransferSyntaxUID = uid.JPEGLSLossless
     assert node.send(broken, syntax=uid.JPEGLSLossless) == [0]
     assert pacs.holds(1)[0].PixelData == broken.PixelData
-    assert node.metric("untagged_total") == 1
+    node.reaches("untagged_total", 1)
     assert [row["problem"] for row in problems(node)] == ["untagged"]
 
 
@@ -181,13 +187,14 @@ def test_an_object_that_keeps_crashing_the_worker_costs_only_its_tags(serve, arc
     tagged = {each.SOPInstanceUID[-2:]: is_tagged(each) for each in pacs.holds(3)}
     assert tagged == {"12": True, "13": False, "14": True}
     assert data_set_of(node.files[1]) == encoded(image(13))
-    assert node.metric("untagged_total") == 1 and "crashed" in node.log
+    node.reaches("untagged_total", 1)
+    until(lambda: "crashed" in node.log)
 
 
 def test_the_index_catches_up_after_an_outage(serve, archive, problems, scratch_index):
     pacs = archive().up()
     node = serve("--forward", pacs.name)
-    with closing(sqlite3.connect(scratch_index / "index.sqlite")) as db:
+    with closing(sqlite3.connect(scratch_index / "index.sqlite", timeout=60)) as db:
         db.execute("CREATE TRIGGER out BEFORE INSERT ON files BEGIN SELECT RAISE(ABORT, ''); END")
         node.send(*map(image, range(30)))
         assert all(map(is_tagged, pacs.holds(30)))

@@ -135,4 +135,4 @@ def test_what_cannot_be_tagged_is_left_as_it_came(serve, archive):
         assert sender.store("1.2.3.4.0", sent) == 0
     assert pacs.holds(1)[0].private_creators(0x0071) == []
     assert data_set_of(node.files[0]) == sent
-    assert node.metric("untagged_total") == 1
+    node.reaches("untagged_total", 1)
