@@ -5,6 +5,7 @@
 """
 
 import functools
+import html
 import re
 import unicodedata
 
@@ -27,7 +28,8 @@ _TOKEN = re.compile(r"\b[a-z]{1,40}\b|[.,;:()]")
 
 def clean_caption(caption: str) -> list[str]:
     """The words in order, in lower-case ASCII, not yet stemmed."""
-    text = _BOUND_HYPHEN.sub(r"\1", _DELIMITERS.sub(" , ", _to_ascii(caption)))
+    plain = _to_ascii(html.unescape(caption))  # else captions from the web teach "nbsp"
+    text = _BOUND_HYPHEN.sub(r"\1", _DELIMITERS.sub(" , ", plain))
     tokens = _TOKEN.findall(re.sub(r"[\d_]", " ", text))
     tags = [tag for _, tag in parser.find_tags(tokens)]
     return [

@@ -14,7 +14,7 @@ from dicombar.extras import require_extra
 from dicombar.files import StrPath
 from dicombar.learn.keywords.manifest import CHECKPOINT, DRAFT, MANIFEST
 from dicombar.learn.keywords.settings import KeywordSettings, Progress
-from dicombar.workflows.evaluation.labels import Example, read_labels
+from dicombar.workflows.evaluation.labels import Example, name_one, read_labels
 from dicombar.workflows.keywords.reading import Picture, picture_readers
 from dicombar.workflows.outcomes import Outcome, Status
 from dicombar.workflows.reading import Wanted
@@ -62,6 +62,8 @@ def train_keywords(
     for outcome in left_out:
         progress.note(f"{outcome.status}: {outcome.path}: {outcome.reason}")
     training, validation, test = splits
+    if not rows:
+        raise UsageError("no row has both an image and a caption", labels, name_one(left_out))
     if not (training and validation):
         raise UsageError(
             "training needs readable images of two groups or more",
@@ -108,7 +110,7 @@ def _read(
             group = example.group or picture.patient or example.path
             rows[example] = Captioned(picture.square, words, group)
         else:
-            left_out.append(example.left_out("has no noun or adjective", Status.SKIPPED))
+            left_out.append(example.left_out("has no English noun or adjective", Status.SKIPPED))
     return rows, left_out
 
 

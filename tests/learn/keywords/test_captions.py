@@ -18,6 +18,7 @@ from dicombar.learn.keywords.vocabulary import build_vocabulary
         ("The left lung is clearly seen on the X-ray", "left lung xray"),
         ("An enhancing mass of 3.5×2 cm, with a thick wall!", "enhancing mass cm thick wall"),
         ("Ménière’s disease; sub‐pleural <b>fluid</b>", "meniere disease subpleural fluid"),
+        ("liver&nbsp;cyst &lt; 2 cm &amp; ascites", "liver cyst cm ascites"),
         ("12 (a) of the", ""),
     ],
 )

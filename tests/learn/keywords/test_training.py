@@ -118,3 +118,13 @@ def test_without_groups_the_patient_is_the_group(samples, settings, tmp_path):
     )
     assert len(slices) >= 4
     assert result.words == ("chest",)
+
+
+@pytest.mark.parametrize(
+    ("caption", "cause"), [("", "has no caption"), ("Печень", "has no English noun")]
+)
+def test_a_table_with_no_usable_row_says_why(write_table, settings, tmp_path, caption, cause):
+    table = write_table()
+    table.write_text(f"file,caption\n0.png,{caption}\n1.png,{caption}\n", encoding="utf-8")
+    with pytest.raises(UsageError, match=f"0.png: {cause}"):
+        train_keywords(table, tmp_path, settings, jobs=1)
