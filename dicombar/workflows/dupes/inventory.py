@@ -1,5 +1,6 @@
 """The distinct images among some records, and where each of them occurs."""
 
+import contextlib
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -10,7 +11,7 @@ import numpy as np
 
 from dicombar.barcodes import KINDS
 from dicombar.block import Scheme
-from dicombar.files import open_dicom
+from dicombar.files import DicomFile, open_dicom
 from dicombar.index import Identity, Record
 from dicombar.workflows.dupes.candidates import Codes
 from dicombar.workflows.workers import Workers
@@ -22,9 +23,10 @@ _PLACE_TAGS = (
     0x00180086,  # Echo Numbers
     0x00181060,  # Trigger Time
     0x00200012,  # Acquisition Number
-    0x00200013,  # Instance Number
     0x00200032,  # Image Position (Patient)
+    0x00200013,  # Instance Number
 )
+_WAS_LOSSY, _SOURCE_IMAGES = 0x00282110, 0x00082112
 
 
 @dataclass(eq=False, slots=True)
@@ -94,33 +96,54 @@ def by_path(copy: Copy) -> tuple[list[str], int]:
     return copy.file.path.split(os.sep), copy.frame
 
 
+class _Header(NamedTuple):
+    path: str
+    numbers: Sequence[Sequence[float]] = ()
+    """The values of each of `_PLACE_TAGS`."""
+    original: str = ""
+    """The instance that a lossy copy says it was made from."""
+
+
 def read_places(files: Sequence[File], jobs: int | None, fork: bool) -> None:
     """Tell the files of each series apart.
 
     Lossy compression gives a slice a new SOP Instance UID but leaves it in its series, so a copy is
-    known from a neighbour by its number and position.
+    known from a neighbour by its number and position. One renumbered must name its source.
     """
     sizes = Counter(file.stack for file in files)
     stacked = {file.path: file for file in files if sizes[file.stack] > 1}
-    with Workers(_read_places, _no_place, jobs, fork=fork) as workers:
-        for path, place in workers.map(stacked):
-            stacked[path].place = place or stacked[path].identity.instance or path
+    with Workers(_read_headers, _no_header, jobs, fork=fork) as workers:
+        headers = [(stacked[each.path], each) for each in sorted(workers.map(stacked))]
+    numbers_of = {(file.stack, file.identity.instance): each.numbers for file, each in headers}
+    for file, (_, numbers, original) in headers:
+        if original and (theirs := numbers_of.get((file.stack, original))):
+            numbers = theirs if theirs[:-1] == numbers[:-1] else numbers
+        file.place = repr(numbers) if any(numbers[-2:]) else file.identity.instance or file.path
 
 
-def _read_places(paths: Iterable[str]) -> list[tuple[str, str]]:
-    return [_read_place(path) for path in paths]
+def _read_headers(paths: Iterable[str]) -> list[_Header]:
+    return [_read_header(path) for path in paths]
 
 
-def _read_place(path: str) -> tuple[str, str]:
+def _read_header(path: str) -> _Header:
     try:
         with open_dicom(path) as dicom:
             values = [dicom.text(tag).split("\\") for tag in _PLACE_TAGS]
-        numbers = [[round(float(part), 2) + 0.0 for part in each if part] for each in values]
+            numbers = [[round(float(part), 2) + 0.0 for part in each if part] for each in values]
+            return _Header(path, numbers, _original_of(dicom))
     except Exception as error:
-        return _no_place(path, str(error))
-    return path, repr(numbers) if any(numbers[-2:]) else ""
+        return _no_header(path, str(error))
 
 
-def _no_place(path: str, _: str) -> tuple[str, str]:
+def _original_of(dicom: DicomFile) -> str:
+    """PS3.3 C.7.6.1.1.5. A copy of one frame among many does not count."""
+    if dicom.text(_WAS_LOSSY) == "01" and _SOURCE_IMAGES in dicom.spans:
+        with contextlib.suppress(Exception):
+            [source] = dicom.dataset([_SOURCE_IMAGES]).SourceImageSequence
+            return "" if "ReferencedFrameNumber" in source else str(source.ReferencedSOPInstanceUID)
+    return ""
+
+
+def _no_header(path: str, _: str) -> _Header:
     """The file then counts as a slice of its own, and is still compared with all other series."""
-    return path, ""
+    return _Header(path)

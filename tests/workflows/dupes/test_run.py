@@ -10,7 +10,7 @@ import dicombar
 from dicombar.errors import UsageError
 from dicombar.index import open_index
 from dicombar.workflows.dupes import dupes, find_duplicates
-from tests.builders import replace_pixels, snapshot, write_image
+from tests.builders import item_of, replace_pixels, snapshot, write_image
 from tests.workflows.dupes.scenes import (
     CHANGES,
     grouped,
@@ -113,6 +113,23 @@ def test_a_copy_that_keeps_its_series_uid_is_found(tmp_path, change):
     found = dupes(tmp_path)
     assert grouped(found, tmp_path) == [[f"a/{n:02}", f"b/{n:02}"] for n in range(4)]
     assert [(each.sizes, each.shared) for each in found.copied_series] == [((4, 4), 4)]
+
+
+@pytest.mark.parametrize(
+    ("changes", "groups"),
+    [({}, [["01", "copy"]]), ({"AcquisitionNumber": 2}, []), ({"SourceImageSequence": None}, [])],
+)
+def test_a_renumbered_lossy_copy_is_known_by_its_source(tmp_path, changes, groups):
+    slices = thin_slices(3)
+    original = pydicom.dcmread(write_series(tmp_path, slices, 1)[1])
+    attributes = {
+        "SeriesInstanceUID": original.SeriesInstanceUID,
+        "SourceImageSequence": [item_of(ReferencedSOPInstanceUID=original.SOPInstanceUID)],
+        "LossyImageCompression": "01",
+        "InstanceNumber": 9,
+    }
+    write_image(tmp_path / "copy.dcm", recompress(slices[1]), **attributes | changes)
+    assert grouped(dupes(tmp_path), tmp_path) == groups
 
 
 def test_radiographs_of_one_series_are_not_slices(tmp_path):
