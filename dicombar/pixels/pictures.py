@@ -54,18 +54,19 @@ class PictureFrames:
 
 
 class ArrayFrames:
-    """An array of [frames ×] rows × columns [× 3 or 4 colours], as pydicom gives them."""
+    """An array of [frames ×] rows × columns [× 1, 3 or 4 channels]."""
 
     suits_threads = False
 
     def __init__(self, array: NDArray[Any]) -> None:
-        self._colour = array.ndim > 2 and array.shape[-1] in (3, 4)
-        axes = array.ndim - self._colour
-        if axes not in (2, 3) or array.dtype.kind not in "buif" or not array.size:
+        channels = array.shape[-1] if array.ndim > 2 and array.shape[-1] <= 4 else 0
+        axes, self._colour = array.ndim - bool(channels), channels > 2
+        if axes not in (2, 3) or channels == 2 or array.dtype.kind not in "buif" or not array.size:
             raise UsageError(
                 f"an array of shape {array.shape} and type {array.dtype} is no image",
-                mend="pass numbers as [frames ×] rows × columns [× colours]",
+                mend="pass numbers as [frames ×] rows × columns [× 1, 3 or 4 channels]",
             )
+        array = array[..., 0] if channels == 1 else array
         self._frames = array if axes == 3 else array[np.newaxis]
         self.count = len(self._frames)
         self.shape = self._frames.shape[1], self._frames.shape[2]

@@ -70,11 +70,13 @@ def test_an_empty_dcm_file_is_damaged_and_other_files_are_not_dicom(tmp_path):
 def test_arrays_are_read_as_pydicom_shapes_them():
     assert_array_equal(greys(np.stack([BYTES, BYTES[::-1]])), [BYTES, BYTES[::-1]])
     assert_array_equal(greys(colour_picture()), [bt601(colour_picture())])
+    assert_array_equal(greys(BYTES[..., None]), [BYTES])
+    assert_array_equal(greys(np.stack([BYTES, BYTES[::-1]])[..., None]), [BYTES, BYTES[::-1]])
     assert_array_equal(greys(BYTES > 99), [BYTES > 99])
 
 
 @pytest.mark.parametrize(
-    "array", [np.zeros(5), np.zeros((0, 5)), np.zeros((2,) * 5), np.full((2, 2), "a")]
+    "array", [*map(np.zeros, [5, (0, 5), (5,) * 5, (9, 9, 2)]), np.full((2, 2), "a")]
 )
 def test_other_arrays_are_refused(array):
     with pytest.raises(UsageError, match="is no image"):
