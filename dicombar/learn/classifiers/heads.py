@@ -42,9 +42,11 @@ class Linear(Arrays):
     def fit(cls, features: Floats, classes: Integers) -> Self:
         from sklearn.linear_model import LogisticRegression
 
-        mean = features.mean(axis=0)
-        fitted = LogisticRegression(C=0.05, max_iter=1000).fit(features - mean, classes)
-        weights, offsets = fitted.coef_, fitted.intercept_ - fitted.coef_ @ mean
+        # This scale acts as C = 0.05, an argument that scikit-learn 1.10 renames.
+        mean, scale = features.mean(axis=0), 0.05**0.5
+        fitted = LogisticRegression(max_iter=1000).fit((features - mean) * scale, classes)
+        weights = fitted.coef_ * scale
+        offsets = fitted.intercept_ - weights @ mean
         if len(weights) == 1:  # two classes get one row, the second's lead over the first
             weights, offsets = np.vstack([-weights, weights]), np.hstack([-offsets, offsets])
         return cls(weights, offsets)

@@ -46,7 +46,8 @@ class BagOfKeypoints(Arrays):
         return cls(codebook, pca.mean_, pca.components_ / scale)
 
     def transform(self, pictures: Iterable[Square], *, cache: bool = False) -> Floats:
-        return (_histograms(self.codebook, pictures, cache=cache) - self.mean) @ self.components.T
+        histograms = _histograms(self.codebook, pictures, cache=cache)
+        return np.asarray((histograms - self.mean) @ self.components.T)
 
 
 def dense_sift(picture: Square) -> tuple[Floats, NDArray[np.intp]]:
@@ -73,7 +74,7 @@ def _fit_codebook(pictures: Sequence[Square], watch: Watch) -> Floats:
     from sklearn.cluster import KMeans
 
     random = np.random.default_rng(0)
-    chosen = [pictures[n] for n in random.permutation(len(pictures))[:_PICTURES]]
+    chosen = [pictures[n] for n in random.permutation(len(pictures))[:_PICTURES].tolist()]
     each = min(_EACH, _SAMPLE // len(chosen))
     samples = []
     for picture in watch(chosen, "codebook"):
