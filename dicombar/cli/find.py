@@ -148,8 +148,6 @@ def command(
 
     if box and mask:
         raise click.UsageError("give --box or --mask, not both")
-    if patient_info and not html:
-        raise click.UsageError("--patient-info needs --html")
     search = Search(resolve_kinds(kind or FIND_KIND), outline=box or mask, **criteria)
     if (search.keywords or search.concepts) and query and not paths and os.path.isdir(query):
         paths, query = (query,), None

@@ -1,5 +1,6 @@
 """What a search asks for."""
 
+import numbers
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,6 +38,9 @@ class Search:
     approximate: bool = False
 
     def __post_init__(self) -> None:
+        for name, value in (("k", self.k), ("frame", self.frame), ("roi", self.roi)):
+            if not isinstance(value, numbers.Integral | None):
+                raise UsageError(f"{name} must be a whole number, not {value!r}")
         if self.k < 1:
             raise UsageError(f"k must be 1 or more, not {self.k}")
         if self.by not in ("image", "series"):

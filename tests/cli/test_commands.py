@@ -126,10 +126,6 @@ def test_show_does_not_suggest_tagging_what_tag_skips(cli, samples):
     assert "holds no image" in said and "dicombar tag" not in said
 
 
-def test_find_refuses_patient_info_without_a_report(cli, files):
-    assert "needs --html" in cli("find", files[0], "--patient-info", status=2).stderr
-
-
 def test_show_lists_and_draws_what_is_embedded(cli, files):
     assert "dicombar tag" in cli("show", files[0]).stderr
     dicombar.tag(files[0], kinds="rbc4")

@@ -168,3 +168,9 @@ def test_images_without_the_kind_are_counted_not_hidden(archive, query):
     assert (names(hits), hits.coverage.lacking_kind) == (["000.dcm"], 5)
     assert len(dicombar.find(query, archive, kind="rbc4")) == 6
     assert len(dicombar.find(query, kind="rbc8")) == 6
+
+
+@pytest.mark.parametrize("name", ["k", "frame", "roi"])
+def test_a_fraction_is_the_callers_fault(archive, query, name):
+    with pytest.raises(UsageError, match=f"{name} must be a whole number"):
+        dicombar.find(query, archive, **{name: 1.5})
