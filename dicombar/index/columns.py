@@ -25,7 +25,7 @@ VACANT, IMAGE, BLANK_IMAGE, REGION, BLANK_REGION = range(5)
 """The values of the column `role`."""
 
 _TYPES = {"role": "u1", "has": "u1", "folder": "<u4"}
-_AT = "WHERE segment = ?1 AND name = ?2"
+_AT = "WHERE segment = ? AND name = ?"
 
 
 def strips_of(codes: bytes, scheme: Scheme) -> Iterator[tuple[str, NDArray[np.uint8]]]:
@@ -121,7 +121,7 @@ class Columns:
     def _load(self, segment: int, name: str) -> tuple[int | None, bytes]:
         """The row that holds this segment of the column, if any, and its bytes."""
         query = f"SELECT (SELECT rowid FROM columns {_AT}), (SELECT checksum FROM checksums {_AT})"
-        row, checksum = self._connection.execute(query, (segment, name)).fetchone()
+        row, checksum = self._connection.execute(query, (segment, name) * 2).fetchone()
         if row is None and checksum is None:
             return None, bytes(SEGMENT * _dtype_of(name).itemsize)
         if row is not None:

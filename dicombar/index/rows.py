@@ -98,9 +98,9 @@ class Rows:
     def owner_of(self, slot: int) -> tuple[bytes, int]:
         """The path, as bytes to sort by, and the first slot of the file that has this slot."""
         query = """SELECT path, name, slot FROM files JOIN folders ON folders.id = folder
-                   WHERE slot = (SELECT max(slot) FROM files WHERE slot <= ?1)
-                   AND slot + slots > ?1"""
-        if not (found := self._execute(query, (slot,)).fetchone()):
+                   WHERE slot = (SELECT max(slot) FROM files WHERE slot <= :slot)
+                   AND slot + slots > :slot"""
+        if not (found := self._execute(query, {"slot": slot}).fetchone()):
             raise sqlite3.DatabaseError("a file's row is missing")
         folder, name, first = found
         return os.path.join(folder, name), first
