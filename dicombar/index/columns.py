@@ -111,11 +111,11 @@ class Columns:
             part, values = values[: SEGMENT - offset], values[SEGMENT - offset :]
             row, data = self._load(segment, name)  # or the new checksum would cover old damage
             row = row or self._add(segment, name, len(data))
+            at, new = offset * width, part.tobytes()
             with self._connection.blobopen("columns", "data", row) as blob:
-                blob.seek(offset * width)
-                blob.write(part.tobytes())
-                blob.seek(0)
-                self._seal(segment, name, blob.read())
+                blob.seek(at)
+                blob.write(new)
+            self._seal(segment, name, data[:at] + new + data[at + len(new) :])
             first += len(part)
 
     def _load(self, segment: int, name: str) -> tuple[int | None, bytes]:
